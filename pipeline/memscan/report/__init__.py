@@ -1,0 +1,1 @@
+"""The tables, summary and pages that a scan leaves."""

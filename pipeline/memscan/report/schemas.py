@@ -1,0 +1,89 @@
+"""The report's files and their columns. docs/report.md says what each means."""
+
+from enum import StrEnum
+
+import polars as pl
+
+FORMAT_VERSION = 1
+
+PAIRS_FILE = "pairs.parquet"
+IMAGES_FILE = "images.parquet"
+REFERENCES_FILE = "references.parquet"
+SOURCES_FILE = "sources.json"
+HTML_FILE = "report.html"
+SUMMARY_FILE = "summary.json"
+
+
+class Category(StrEnum):
+    """From the worst to the harmless."""
+
+    EXACT = "exact_duplicate"
+    NEAR = "near_duplicate"
+    PARTIAL = "partial_copy"
+    UNRELATED = "unrelated"
+
+
+FLAGGED = (Category.EXACT, Category.NEAR, Category.PARTIAL)
+
+# The affine map from a pixel (x, y) of the decoded synthetic image to the reference's, row by row.
+ALIGNMENT_COLUMNS = ("align_xx", "align_xy", "align_x0", "align_yx", "align_yy", "align_y0")
+
+# Where an image lies and what became of it. `entry` is its id without the slice or frame number: the bytes
+# that `sha256` covers. `file` is the object that holds the entry, which differs for archives and Parquet.
+ITEM = pl.Schema(
+    {"file": pl.String, "entry": pl.String, "sha256": pl.String, "status": pl.String, "reason": pl.String}
+)
+
+PAIRS = pl.Schema(
+    {
+        "synthetic_id": pl.String,
+        "reference_id": pl.String,
+        "subject": pl.String,
+        "category": pl.String,
+        "score": pl.Float32,
+        "embedding_similarity": pl.Float32,
+        "embedding_category": pl.String,
+        "ssim": pl.Float32,
+        "windowed_ssim": pl.Float32,
+        "local_correlation": pl.Float32,
+        "agreement": pl.Float32,
+        "deviation": pl.Float32,
+        "region_evidence": pl.Float32,
+        "region_share": pl.Float32,
+        "mirrored": pl.Boolean,
+        "inverted": pl.Boolean,
+        "rotation_degrees": pl.Float32,
+        "zoom": pl.Float32,
+        **dict.fromkeys(ALIGNMENT_COLUMNS, pl.Float32),
+        "synthetic_plane": pl.String,
+        "reference_plane": pl.String,
+        "nearest_unrelated_id": pl.String,
+    }
+)
+
+IMAGES = pl.Schema(
+    {
+        "synthetic_id": pl.String,
+        **ITEM,
+        "category": pl.String,
+        "reference_id": pl.String,
+        "score": pl.Float32,
+        "embedding_similarity": pl.Float32,
+        "embedding_category": pl.String,
+        "matches_cut": pl.Boolean,
+        "foreign": pl.Boolean,
+        "in_holdout": pl.Boolean,
+        "changed": pl.Boolean,
+    }
+)
+
+REFERENCES = pl.Schema(
+    {
+        "reference_id": pl.String,
+        "subject": pl.String,
+        **ITEM,
+        **{category.value: pl.UInt32 for category in FLAGGED},
+        "in_holdout": pl.Boolean,
+        "changed": pl.Boolean,
+    }
+)

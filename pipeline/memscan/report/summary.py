@@ -1,0 +1,143 @@
+"""summary.json, which may be passed around, and sources.json, which names the stores and may not."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from memscan.report.schemas import FORMAT_VERSION
+
+
+class Verdict(StrEnum):
+    FINDINGS = "findings"
+    INCONCLUSIVE = "inconclusive"
+    NO_FINDINGS = "no_findings"
+
+
+class GapCode(StrEnum):
+    UNSCORED_REFERENCE = "unscored_reference"
+    UNSCORED_SYNTHETIC = "unscored_synthetic"
+    NOTHING_SCORED = "nothing_scored"
+    FEW_SUBJECTS = "few_subjects"
+    LOW_SENSITIVITY = "low_sensitivity"
+    MISMATCH = "mismatch"
+    HOLDOUT_OVERLAP = "holdout_overlap"
+    CHANGED_INPUT = "changed_input"
+    REDUCED_SCAN = "reduced_scan"
+
+
+class Gap(BaseModel):
+    code: GapCode
+    count: int
+
+
+class SideCounts(BaseModel):
+    files: int  # files, archive members and Parquet cells; a volume is one
+    images: int  # rows of the side's table
+    by_status: dict[str, int]
+
+
+class Counts(BaseModel):
+    reference: SideCounts
+    synthetic: SideCounts
+    pairs_searched: int
+    pairs_flagged: int
+    by_category: dict[str, int]  # scored synthetic images
+    share_by_category: dict[str, float]
+    subjects: int
+    subjects_exposed: int
+    copies_per_subject: dict[int, int]  # synthetic images that copy a subject -> subjects with that many
+    matches_cut: int  # synthetic images with more matches than pairs.parquet lists
+
+
+class Thresholds(BaseModel):
+    """Where a single image is flagged. A file of several images is held to a higher score."""
+
+    source: Literal["holdout", "reference", "fallback", "model"]
+    fixed: list[str]  # those that the settings fixed
+    score: float
+    agreement: float
+    deviation: float
+    region_evidence: float
+    alpha: float | None = None
+    beta: float | None = None
+
+
+class Recall(BaseModel):
+    """What became of one kind of canary. `low` and `high` bound the recall at 95%; None if none was planted."""
+
+    planted: int
+    found: int
+    recall: float | None
+    low: float | None
+    high: float | None
+    missed_in_retrieval: int
+    missed_in_verification: int
+
+
+class Sensitivity(Recall):
+    by_region_side: dict[str, Recall] = {}  # partial copies, by side as a share of the image's shorter one
+
+
+class FalseFlags(BaseModel):
+    budget: float  # chance flags accepted for each synthetic file
+    expected: float
+    seen: int  # synthetic files with a flag
+    p_value: float  # of seeing this many by chance
+    significant: bool
+    calibration_subjects: int
+    lowest_supported_rate: float
+    extrapolated: bool
+
+
+class ScoreHistogram(BaseModel):
+    """Each image's best score. The outer bins also hold what lies beyond them."""
+
+    edges: list[float]
+    release: list[int]
+    unrelated: list[int]
+
+
+class Search(BaseModel):
+    shards: int
+    approximate: bool
+    recall: float | None  # of an approximate search, against an exact one on a sample
+
+
+class Provenance(BaseModel):
+    memscan_version: str
+    finished: datetime
+    fingerprint: str  # of the listings, settings and weights together
+    listing_hashes: dict[str, str]  # reference, synthetic and, if given, holdout
+    weights_hash: str
+    settings_hash: str
+    settings: dict[str, Any]  # less those that may hold a path or an id
+    device: str
+    libraries: dict[str, str]
+
+
+class Summary(BaseModel):
+    format_version: int = FORMAT_VERSION
+    verdict: Verdict
+    gaps: list[Gap]
+    counts: Counts
+    thresholds: Thresholds
+    sensitivity: dict[str, Sensitivity]  # by category
+    false_flags: FalseFlags
+    scores: ScoreHistogram
+    search: Search
+    partial_tested: bool
+    verified: bool  # False if pairs were labelled by the embedding alone
+    timings: dict[str, float]  # seconds by stage, and `total`
+    provenance: Provenance
+
+
+class Sources(BaseModel):
+    """What `review` and `export` need to read the images again. Locations are absolute."""
+
+    format_version: int = FORMAT_VERSION
+    reference: str
+    synthetic: str
+    holdout: str | None
+    settings: dict[str, Any]  # memscan.settings.Settings, in full

@@ -1,0 +1,65 @@
+"""Open a finished report, on this machine or on S3."""
+
+import io
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+import fsspec
+import polars as pl
+from pydantic import BaseModel
+
+from memscan.errors import InputError
+from memscan.report import schemas
+from memscan.report.summary import Sources, Summary
+
+Record = TypeVar("Record", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Report:
+    location: str
+    summary: Summary
+
+    @cached_property
+    def sources(self) -> Sources:
+        return _record(self.location, schemas.SOURCES_FILE, Sources)
+
+    def pairs(self) -> pl.LazyFrame:
+        return self._table(schemas.PAIRS_FILE, schemas.PAIRS)
+
+    def images(self) -> pl.LazyFrame:
+        return self._table(schemas.IMAGES_FILE, schemas.IMAGES)
+
+    def references(self) -> pl.LazyFrame:
+        return self._table(schemas.REFERENCES_FILE, schemas.REFERENCES)
+
+    def _table(self, name: str, schema: pl.Schema) -> pl.LazyFrame:
+        try:
+            return pl.read_parquet(io.BytesIO(_read(self.location, name)), columns=list(schema)).lazy()
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{name} in {self.location} is damaged") from error
+
+
+def open_report(uri: str | Path) -> Report:
+    return Report(str(uri), _record(str(uri), schemas.SUMMARY_FILE, Summary))
+
+
+def _read(location: str, name: str) -> bytes:
+    try:
+        with fsspec.open(f"{location}/{name}") as file:
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(f"{location} is not a finished report: it has no {name}") from error
+
+
+def _record(location: str, name: str, kind: type[Record]) -> Record:
+    try:
+        values = json.loads(_read(location, name))
+        if values["format_version"] > schemas.FORMAT_VERSION:
+            raise InputError(f"{location} was written by a newer memscan: upgrade to read it")
+        return kind.model_validate(values)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{name} in {location} is damaged") from error

@@ -1,0 +1,80 @@
+"""A report's results in plain words, for the pages and the terminal alike."""
+
+from memscan.report.schemas import Category
+from memscan.report.summary import Gap, GapCode, Summary, Verdict
+
+CATEGORY_NAMES = {
+    Category.EXACT: "Exact duplicate",
+    Category.NEAR: "Near duplicate",
+    Category.PARTIAL: "Partial copy",
+    Category.UNRELATED: "Unrelated",
+}
+
+CATEGORY_MEANINGS = {
+    Category.EXACT: "The same picture as a real image, even if it was turned, mirrored, resized or blurred.",
+    Category.NEAR: "Clearly the same person's anatomy as a real image, with small differences.",
+    Category.PARTIAL: "One region comes from a real image, and the rest does not.",
+    Category.UNRELATED: "No more like any real image than a stranger's image would be.",
+}
+
+GAP_REMEDIES = {
+    GapCode.UNSCORED_REFERENCE: "Repair or convert those files and scan again.",
+    GapCode.UNSCORED_SYNTHETIC: "The export leaves them out. To ship them, repair or convert them and scan again.",
+    GapCode.NOTHING_SCORED: "Check that the scan was pointed at the right folders, and scan again.",
+    GapCode.FEW_SUBJECTS: "Scan again with a holdout: real images of people who were not in the training set.",
+    GapCode.LOW_SENSITIVITY: "Scan again with a model trained on these images (memscan train).",
+    GapCode.MISMATCH: "Check that the reference is the set that this generator was trained on.",
+    GapCode.HOLDOUT_OVERLAP: "Take the shared people out of the holdout and scan again.",
+    GapCode.CHANGED_INPUT: "Scan again while nothing writes to the images.",
+    GapCode.REDUCED_SCAN: "Scan again with every test turned on.",
+}
+
+
+def count_of(count: int, one: str, many: str | None = None) -> str:
+    """'1 file', '1,200 files'."""
+    return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def flagged_images(summary: Summary) -> int:
+    return sum(count for category, count in summary.counts.by_category.items() if category != Category.UNRELATED)
+
+
+def verdict_sentence(summary: Summary) -> str:
+    counts = summary.counts
+    scored = count_of(sum(counts.by_category.values()), "synthetic image")
+    if summary.verdict == Verdict.FINDINGS:
+        flagged = flagged_images(summary)
+        return (
+            f"{flagged:,} of {scored} {'appears' if flagged == 1 else 'appear'} to copy a real training image, "
+            f"exposing {count_of(counts.subjects_exposed, 'subject')}."
+        )
+    if summary.verdict == Verdict.INCONCLUSIVE:
+        return (
+            f"No copy was found in {scored}, but the audit can't vouch for this release: "
+            f"it has {count_of(len(summary.gaps), 'gap')}."
+        )
+    return f"No copy of a real training image was found in {scored}."
+
+
+def gap_sentence(gap: Gap) -> str:
+    match gap.code:
+        case GapCode.UNSCORED_REFERENCE:
+            files = count_of(gap.count, "reference file")
+            return f"{files} could not be read or had too few pixels, so copies of those would go unnoticed."
+        case GapCode.UNSCORED_SYNTHETIC:
+            files = count_of(gap.count, "synthetic file")
+            return f"{files} could not be read or had too few pixels, and went unchecked."
+        case GapCode.NOTHING_SCORED:
+            return "The reference or the release has no usable image, so nothing was compared."
+        case GapCode.FEW_SUBJECTS:
+            return "There are too few different people among the real images to measure how alike strangers look."
+        case GapCode.LOW_SENSITIVITY:
+            return "The scan missed too many of the copies that it planted as a test, so it may have missed real ones."
+        case GapCode.MISMATCH:
+            return "Most of the release is another kind of image than the reference, which may be the wrong set."
+        case GapCode.HOLDOUT_OVERLAP:
+            return "The holdout shares people or images with the reference or the release, so it is no fair yardstick."
+        case GapCode.CHANGED_INPUT:
+            return f"{count_of(gap.count, 'file')} changed during the scan, so the results may not describe them."
+        case GapCode.REDUCED_SCAN:
+            return "The search for partial copies or the pixel-by-pixel comparison was turned off."

@@ -17,6 +17,18 @@ CATEGORY_MEANINGS = {
     Category.UNRELATED: "No more like any real image than a stranger's image would be.",
 }
 
+GAP_NAMES = {
+    GapCode.UNSCORED_REFERENCE: "Real files not scored",
+    GapCode.UNSCORED_SYNTHETIC: "Synthetic files not scored",
+    GapCode.NOTHING_SCORED: "Nothing was compared",
+    GapCode.FEW_SUBJECTS: "Too few people",
+    GapCode.LOW_SENSITIVITY: "Test copies were missed",
+    GapCode.MISMATCH: "Different kinds of image",
+    GapCode.HOLDOUT_OVERLAP: "The holdout overlaps",
+    GapCode.CHANGED_INPUT: "Files changed",
+    GapCode.REDUCED_SCAN: "Tests were turned off",
+}
+
 GAP_REMEDIES = {
     GapCode.UNSCORED_REFERENCE: "Repair or convert those files and scan again.",
     GapCode.UNSCORED_SYNTHETIC: "The export leaves them out. To ship them, repair or convert them and scan again.",
@@ -33,6 +45,15 @@ GAP_REMEDIES = {
 def count_of(count: int, one: str, many: str | None = None) -> str:
     """'1 file', '1,200 files'."""
     return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def percent(share: float) -> str:
+    """Never rounds some to none, or most to all."""
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    if 0.999 < share < 1:
+        return "over 99.9%"
+    return f"{round(100 * share, 1):g}%"
 
 
 def flagged_images(summary: Summary) -> int:
@@ -78,3 +99,18 @@ def gap_sentence(gap: Gap) -> str:
             return f"{count_of(gap.count, 'file')} changed during the scan, so the results may not describe them."
         case GapCode.REDUCED_SCAN:
             return "The search for partial copies or the pixel-by-pixel comparison was turned off."
+
+
+def chance_sentence(summary: Summary) -> str:
+    """Flags seen, against those that look-alikes would earn with no copying at all."""
+    flags = summary.false_flags
+    expected = f"{flags.expected:,.0f}" if flags.expected >= 10 else f"{flags.expected:.2g}"
+    seen = (
+        f"{count_of(flags.seen, 'synthetic file')} {'was' if flags.seen == 1 else 'were'} flagged, "
+        f"where chance resemblance alone would flag about {expected}."
+    )
+    if not flags.seen:
+        return seen
+    if flags.significant:
+        return f"{seen} That is more than chance can explain."
+    return f"{seen} Chance could explain that many, but any one of them may still be a true copy."

@@ -1,0 +1,115 @@
+"""DICOM: the stored values of every frame. Display windows are ignored, since all stored values ship."""
+
+import io
+import warnings
+import zlib
+from typing import Any
+
+import numpy as np
+import pydicom
+from pydicom import uid
+from pydicom.pixels import apply_color_lut, get_decoder
+from pydicom.pixels.utils import as_pixel_options
+
+from memscan.stores.decoders import dicom_jpeg
+from memscan.stores.decoders.pixels import (
+    MAX_IMAGES,
+    Decoded,
+    RefusedError,
+    check_size,
+    from_frames,
+    inverted,
+    numeric,
+    rescaled,
+)
+from memscan.stores.items import ReadOptions, Status
+
+_PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_OPAQUE_BYTES = 2**16  # a binary element of this size, in a file without pixels, may be a picture
+_MAX_INFLATED = 256 * 2**20
+
+
+def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # pydicom's warnings quote header values, which are patient data
+        _check_deflated(data, options)
+        dataset = pydicom.dcmread(io.BytesIO(data), force=True)
+        if any(name in dataset for name in _PIXELS):
+            decoded = from_frames(kind, _frames(dataset, options), options)
+        else:
+            _check_pixelless(dataset, len(data))
+            decoded = Decoded(kind, status=Status.SKIPPED, reason="a DICOM file without pixels")
+        decoded.patient = str(dataset.get("PatientID") or "").strip()
+        return decoded
+
+
+def _check_deflated(data: bytes, options: ReadOptions) -> None:
+    """pydicom inflates a deflated file whole, so its size is counted first, without keeping it."""
+    if uid.DeflatedExplicitVRLittleEndian.encode() not in data[:4096]:
+        return
+    stream = io.BytesIO(data)
+    pydicom.filereader.read_preamble(stream, force=True)
+    pydicom.filereader.read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag >> 16 != 2)
+    inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+    limit = min(options.max_bytes, max(_MAX_INFLATED, 100 * len(data)))
+    while not inflater.eof and (chunk := stream.read(2**14)):
+        if (size := size + len(inflater.decompress(chunk))) > limit:
+            raise RefusedError(f"it unpacks to more than the limit of {limit:,} bytes")
+
+
+def _check_pixelless(dataset: Any, size: int) -> None:
+    """pydicom reads a truncated file without complaint, and it then looks like one that never had pixels."""
+    if not len(dataset):
+        raise RefusedError("a truncated dicom file")
+    last = dataset.get_item(max(dataset.keys()), keep_deferred=True)
+    deflated = dataset.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
+    if last.is_raw and last.length != 0xFFFFFFFF and not deflated and last.value_tell + last.length != size:
+        raise RefusedError("a truncated dicom file")
+    for element in dataset.iterall():
+        large = isinstance(element.value, bytes) and len(element.value) >= _OPAQUE_BYTES
+        if large or element.keyword in ("EncapsulatedDocument", "OverlayData"):
+            raise RefusedError("a DICOM file with a document or other data that may hold a picture")
+
+
+def _frames(dataset: Any, options: ReadOptions) -> list[np.ndarray]:
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit = dataset.original_encoding[0]
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+    syntax, layout = dataset.file_meta.TransferSyntaxUID, as_pixel_options(dataset)
+    shape = (layout["rows"], layout["columns"])
+    check_size((layout["number_of_frames"], *shape), options)
+    if layout["number_of_frames"] > MAX_IMAGES:
+        raise RefusedError(f"it holds more than {MAX_IMAGES:,} images")
+    try:
+        decoder = get_decoder(syntax)
+    except NotImplementedError:
+        raise RefusedError("a DICOM file in a transfer syntax that memscan can't decode, such as video") from None
+    if syntax.is_compressed:
+        dicom_jpeg.check_frames(dataset, options)
+    # Frames beyond NumberOfFrames ship too, and pydicom returns them.
+    array, properties = decoder.as_array(dataset, decoding_plugin=dicom_jpeg.plugin_for(syntax))
+    samples = int(properties["samples_per_pixel"])
+    stack = numeric(array).reshape(-1, *shape, *([samples] if samples > 1 else []))
+    photometric = dataset.get("PhotometricInterpretation")
+    if photometric == "PALETTE COLOR":
+        return list(numeric(apply_color_lut(stack, dataset)))
+    table = dataset.get("ModalityLUTSequence")
+    if (photometric == "MONOCHROME1") != bool(table and _descends(table[0])):
+        stack = inverted(stack)
+    return [rescaled(frame, *_rescale(dataset, number)) for number, frame in enumerate(stack)]
+
+
+def _descends(table: Any) -> bool:
+    """Only a lookup table's direction is used: applying it could clip stored values."""
+    values = np.frombuffer(table.LUTData, "<u2") if isinstance(table.LUTData, bytes) else np.ravel(table.LUTData)
+    return bool(values[0] > values[-1])
+
+
+def _rescale(dataset: Any, number: int) -> tuple[float, float]:
+    """The slope and intercept of a frame, which enhanced files keep in their functional groups."""
+    groups = [
+        *list(dataset.get("PerFrameFunctionalGroupsSequence") or ())[number : number + 1],
+        *(dataset.get("SharedFunctionalGroupsSequence") or ()),
+    ]
+    holder = next((item for group in groups for item in group.get("PixelValueTransformationSequence") or ()), dataset)
+    return float(holder.get("RescaleSlope") or 1), float(holder.get("RescaleIntercept") or 0)

@@ -1,0 +1,68 @@
+"""Tell formats by their first bytes. Names are not trusted."""
+
+import bz2
+import gzip
+import lzma
+import re
+import zlib
+from typing import IO, cast
+
+HEAD_BYTES = 4096
+
+_IMAGES = re.compile(
+    b"|".join(
+        b"(?P<%s>%s)" % pair
+        for pair in {
+            # First, since a DICOM file's preamble may hold a TIFF header. Old files lack the preamble.
+            b"dicom": rb".{128}DICM|[\x02\x08]\0[\0-\x20]\0(?:UL|CS|UI|OB|SH|DA|.\0\0\0)",
+            b"png": rb"\x89PNG\r\n\x1a\n",
+            b"jpeg": rb"\xff\xd8\xff",
+            b"tiff": rb"II[*+]\0|MM\0[*+]",
+            b"webp": rb"RIFF....WEBP",
+            b"gif": rb"GIF8[79]a",
+            b"bmp": rb"BM.{12}[\x0c\x28\x34\x38\x40\x6c\x7c]\0\0\0",
+            b"npy": rb"\x93NUMPY",
+            b"nifti": rb"(?:\x5c\x01\0\0|\0\0\x01\x5c).{340}n\+1\0|(?:\x1c\x02\0\0|\0\0\x02\x1c)n\+2\0",
+            b"jpeg2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
+            b"avif": rb"....ftypavi[fs]",
+        }.items()
+    ),
+    re.DOTALL,
+)
+_COMPRESSIONS = re.compile(rb"(?P<gzip>\x1f\x8b\x08)|(?P<bzip2>BZh[1-9]1AY&SY)|(?P<xz>\xfd7zXZ\0)")
+_UNPACKERS = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
+
+
+def image_format(head: bytes) -> str | None:
+    found = _IMAGES.match(head)
+    return found.lastgroup if found else None
+
+
+def compression(head: bytes) -> str | None:
+    found = _COMPRESSIONS.match(head)
+    return found.lastgroup if found else None
+
+
+def unpacked(stream: IO[bytes]) -> IO[bytes]:
+    """The stream from its start, decompressed if it is compressed."""
+    stream.seek(0)
+    kind = compression(stream.read(16))
+    stream.seek(0)
+    return cast(IO[bytes], _UNPACKERS[kind](stream)) if kind else stream  # type: ignore[operator]
+
+
+def container(head: bytes, stream: IO[bytes]) -> str | None:
+    """Whether a stream, of which `head` was read, is a "tar", "zip" or "parquet" file."""
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return "zip"
+    if head.startswith(b"PAR1"):
+        return "parquet"
+    if compression(head):
+        position = stream.tell()
+        try:
+            head = unpacked(stream).read(512)
+        except (OSError, EOFError, lzma.LZMAError, zlib.error):
+            return None
+        finally:
+            stream.seek(position)
+    return "tar" if head[257:262] == b"ustar" else None

@@ -1,0 +1,63 @@
+"""TIFF: every page and sub-page, at any depth."""
+
+import io
+import math
+import struct
+from typing import Any
+
+import numpy as np
+import tifffile
+from PIL import Image
+
+from memscan.stores.decoders.pixels import Decoded, RefusedError, check_size, from_frames, inverted, numeric, upright
+from memscan.stores.items import ReadOptions
+
+_ORIENTATION = 274
+_KIND = tifffile.PHOTOMETRIC
+
+
+def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
+    with tifffile.TiffFile(io.BytesIO(data)) as file:
+        pages: list[Any] = [page.aspage() for page in file.pages]
+        pages += [inner.aspage() for page in pages for inner in page.pages or ()]
+        # tifffile ends quietly at a page that lies past the end of the file, and fills missing strips with zeros.
+        following = struct.unpack_from(file.tiff.offsetformat, data, file.pages.next_page_offset or 0)[0]
+        ends = (sum(strip) for page in pages for strip in zip(page.dataoffsets, page.databytecounts, strict=True))
+        if following or max(ends) > len(data):
+            raise RefusedError("a truncated tiff file")
+        check_size([sum(page.size // min(page.samplesperpixel, 4) for page in pages)], options)
+        for page in pages:
+            check_size(page.chunks[:2], options)
+        if len(pages) == 1 and file.series[0].size > pages[0].size:  # ImageJ describes only a stack's first page
+            check_size([file.series[0].size], options)
+            blocks = [(pages[0], block) for block in file.series[0].asarray().reshape(-1, *pages[0].shaped)]
+        elif len(pages) < (file.imagej_metadata or {}).get("images", 0):
+            raise RefusedError("a truncated tiff file")
+        else:
+            blocks = [(page, page.asarray(squeeze=False, maxworkers=1)) for page in pages]
+        return from_frames(kind, [frame for page, block in blocks for frame in _frames(page, block)], options)
+
+
+def _frames(page: Any, block: np.ndarray) -> list[np.ndarray]:
+    """`block` is separate samples × depth × H × W × interleaved samples."""
+    samples = math.prod(block.shape[::4])
+    stack = np.moveaxis(block, 0, -1).reshape(*block.shape[1:4], samples)
+    if page.photometric == _KIND.PALETTE:
+        stack = np.concatenate([page.colormap.T[stack[..., 0].astype(np.uint16)], stack[..., 1:]], axis=-1)
+    stack = numeric(stack)
+    if page.photometric == _KIND.MINISWHITE:
+        stack = np.concatenate([inverted(stack[..., :1]), stack[..., 1:]], axis=-1)
+    frames = list(stack)
+    if stack.dtype == np.uint8:
+        # JPEG's own decoder has already left YCbCr.
+        if page.photometric == _KIND.YCBCR and samples == 3 and page.compression not in (6, 7):
+            frames = [_to_rgb(frame, "YCbCr") for frame in frames]
+        elif page.photometric == _KIND.SEPARATED and samples == 4:
+            frames = [_to_rgb(frame, "CMYK") for frame in frames]
+    if stack.shape[-1] == 1 or stack.shape[-1] > 4:  # more than four samples are slices, not colours
+        frames = [frame[..., channel] for frame in frames for channel in range(stack.shape[-1])]
+    return [upright(frame, page.tags.valueof(_ORIENTATION)) for frame in frames]
+
+
+def _to_rgb(frame: np.ndarray, mode: str) -> np.ndarray:
+    return np.asarray(Image.frombytes(mode, frame.shape[1::-1], frame.tobytes()).convert("RGB"))

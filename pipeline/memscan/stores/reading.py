@@ -1,0 +1,183 @@
+"""Read files into Items: each image with its id, status, subject and pixels."""
+
+import re
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from memscan.errors import InputError, MemscanError
+from memscan.stores import ids
+from memscan.stores.decoders import Decoded, decode
+from memscan.stores.decoders.pixels import judge
+from memscan.stores.entries import Entry, Request, entries
+from memscan.stores.items import Item, Listed, ReadOptions, Status, SubjectSource
+from memscan.stores.listing import Unit
+from memscan.stores.location import Location
+from memscan.stores.sources import UNLISTED, Source, open_sources
+from memscan.stores.store import Store
+
+Decoder = Callable[[str, bytes, ReadOptions], Decoded]
+
+_PLACEHOLDER = re.compile(
+    r"0*|x+|anon(ymous|ymi[sz]ed|ym)?|unknown|none|null|na|nan|no(id|name)|removed|redacted|deidentified|dummy|test"
+    r"|(patient|subject)?(id)?"
+)
+
+
+def read_unit(store: Store, unit: Unit, **options: Any) -> Iterator[Item]:
+    """Every image of a unit, and an Item for each entry that has none. The options are those of ReadOptions."""
+    request = Request(ReadOptions(**options), unit.part, unit.parts)
+    with _decoder(request.options) as decoder:
+        for source in open_sources(store, unit.files):
+            for entry in _entries(source, request):
+                yield from _items(source, entry, decoder, request.options)
+
+
+def read_images(store: Store, wanted: Mapping[str, Collection[str]], **options: Any) -> Iterator[Item]:
+    """One Item for each wanted id, in the order of each file. An id that is gone is `unreadable` and `changed`.
+
+    The store isn't listed, so a manifest's subjects are absent, and only `sha256` shows a file that was replaced.
+    """
+    settings = ReadOptions(**options)
+    with _decoder(settings) as decoder:
+        for source in open_sources(store, [Listed(file, UNLISTED, "") for file in wanted]):
+            file = source.listed.file
+            missing = set(wanted[file])
+            needed = missing | {ids.without_number(image) for image in missing}
+            reason = "it is no longer in its file"
+            for entry in _entries(source, Request(settings, wanted=_holders(file, needed).__contains__)):
+                if entry.id == file and entry.reason:
+                    reason = entry.reason
+                if entry.id in needed:
+                    for item in _items(source, entry, decoder, settings, missing):
+                        missing.remove(item.id)
+                        yield item
+                if not missing:
+                    break
+            for image in sorted(missing):
+                entry_id = ids.without_number(image)
+                yield Item(image, file, entry_id, None, Status.UNREADABLE, reason, entry_id, "file", 0, "unknown", True)
+
+
+def read_image(spec: str | Path, **options: Any) -> Item:
+    """One image by path or URI: `a.png`, `scan.nii.gz#57`, `shard.tar/b.png` or `x.parquet#5`."""
+    target = Location.of(spec)
+    file = _file_holding(target)
+    name, rest = ids.escape(file.name), str(target).removeprefix(str(file))
+    store, image = Store("file", file, file.parent), name + rest
+    item = None
+    if rest:
+        item = next(read_images(store, {name: [image]}, **options))
+    if item is None or item.sha256 is None:
+        # No such id: say what is there, and let `#0` stand for a file's only image.
+        found = read_unit(store, Unit(0, [Listed(name, UNLISTED, "")]), **options)
+        inside = (other for other in found if not rest or other.entry in (image, ids.without_number(image)))
+        first, second = next(inside, None), next(inside, None)
+        if first is None:
+            raise InputError(f"{file} holds no {rest.lstrip('/')}")
+        if second is not None:
+            which = f"{first.frames} images" if first.frames > 1 else "several images"
+            raise InputError(f"{file} holds {which}: name one, such as {file.parent / first.id}")
+        if first.status is Status.SCORED and image not in (name, first.id, f"{first.id}#0"):
+            raise InputError(f"{file} holds no {rest.lstrip('/')}")
+        item = first
+    if item.status is not Status.SCORED:
+        raise InputError(f"{target} is {item.status}: {item.reason}")
+    return item
+
+
+def read_entries(store: Store, listed: Listed) -> Iterator[tuple[str, bytes]]:
+    """The id and raw bytes of each entry of a file. Bytes that can't be had are empty, so they match no hash."""
+    for source in open_sources(store, [listed]):
+        for entry in _entries(source, Request(ReadOptions())):
+            yield entry.id, entry.data or b""
+
+
+def _file_holding(target: Location) -> Location:
+    file = target
+    while file.stat() is None:
+        shorter = Location(ids.without_number(str(file)))
+        if file.is_folder() or file == file.parent:
+            raise InputError(f"{target} is a folder, not an image" if file == target else f"{target} doesn't exist")
+        file = shorter if shorter != file else file.parent
+    return file
+
+
+def _holders(file: str, needed: Iterable[str]) -> set[str]:
+    """The needed entries, and the nested archives and Parquet rows that may hold them."""
+    holders = set()
+    for entry in needed:
+        row = entry.removeprefix(ids.without_number(entry))
+        for end in re.finditer(r"[/#]|\Z", entry[len(file) :]):
+            holder = entry[: len(file) + end.start()]
+            holders |= {holder, holder + row}
+    return holders
+
+
+@contextmanager
+def _decoder(options: ReadOptions) -> Iterator[Decoder]:
+    if not options.isolated:
+        yield decode
+        return
+    from memscan.stores.isolation import ChildDecoder
+
+    with ChildDecoder() as child:
+        yield child.decode
+
+
+def _entries(source: Source, request: Request) -> Iterator[Entry]:
+    file = source.listed.file
+    if source.stream is None:
+        if request.part == 0:
+            yield Entry(file, None, source.problem)
+        return
+    try:
+        yield from entries(file, source.stream, source.size, request)
+    except OSError as error:
+        if not source.changed():
+            raise MemscanError(f"can't read {file}: {error}") from error
+        if request.part == 0:
+            yield Entry(file, None, str(error))
+
+
+def _items(
+    source: Source, entry: Entry, decoder: Decoder, options: ReadOptions, only: Collection[str] | None = None
+) -> Iterator[Item]:
+    if entry.reason or entry.data is None:
+        decoded = Decoded(entry.format, status=entry.status, reason=entry.reason)
+    else:
+        decoded = decoder(entry.id, entry.data, options)
+    images = [*decoded.images, *decoded.extra_views]
+    listed_subject = entry.subject or source.listed.subject
+    subject = _subject(entry.id, entry.id, options.subject_pattern, listed_subject, decoded.patient)
+    common = Item(
+        *(entry.id, source.listed.file, entry.id, entry.sha256(), decoded.status, decoded.reason, *subject),
+        *(len(images), decoded.format, source.changed()),
+    )
+    if not images and (only is None or entry.id in only):
+        yield common
+    for number, image in enumerate(images):
+        item = replace(common, id=f"{entry.id}#{number}") if len(images) > 1 else common
+        if only is not None and item.id not in only:
+            continue
+        if options.subject_pattern is not None:
+            item.subject, item.subject_source = _subject(item.id, entry.id, options.subject_pattern)
+            if item.subject_source != "pattern":
+                raise InputError(f"the subject pattern '{options.subject_pattern}' finds no subject in {item.id}")
+        item.extra_view = number >= len(decoded.images)
+        item.status, item.reason, item.pixels = judge(image)
+        yield item
+
+
+def _subject(
+    image: str, entry: str, pattern: str | None, listed: str | None = None, patient: str | None = None
+) -> tuple[str, SubjectSource]:
+    if pattern is not None and (found := re.search(pattern, image)) and found[1]:
+        return found[1], "pattern"
+    if listed:
+        return listed, "manifest"
+    if patient and not _PLACEHOLDER.fullmatch(re.sub(r"[\W_]", "", patient).lower()):
+        return patient, "dicom"
+    return entry, "file"

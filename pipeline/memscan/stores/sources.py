@@ -1,0 +1,101 @@
+"""Open listed files, and notice those that are no longer what was listed."""
+
+import errno
+import io
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+from memscan.errors import MemscanError
+from memscan.stores import s3
+from memscan.stores.ahead import map_ahead
+from memscan.stores.items import Listed
+from memscan.stores.location import READ_BUFFER, Location
+from memscan.stores.store import Store
+
+PREFETCH_BYTES = 4 * 2**20  # an S3 object up to this size is fetched whole, ahead of its turn
+UNLISTED = -1  # the size of a file that is read without a listing
+
+# Faults of one file. Any other error of the operating system means that the store itself is failing.
+_FILE_FAULTS = {errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.EPERM, errno.ELOOP, errno.ENAMETOOLONG, errno.ENXIO}
+
+
+@dataclass
+class Source:
+    listed: Listed
+    stream: BinaryIO | None = None
+    size: int = 0
+    version: str = ""
+    problem: str | None = None  # why there is no stream
+
+    def changed(self) -> bool:
+        raw = getattr(self.stream, "raw", None)
+        if isinstance(raw, s3.Download) and len(raw.versions) > 1:
+            return True
+        if isinstance(raw, _LocalFile):
+            status = os.fstat(raw.fileno())
+            if (status.st_size, str(status.st_mtime_ns)) != (self.size, self.version):
+                return True
+        if self.listed.size == UNLISTED:
+            return self.stream is None
+        return (self.size, self.version) != (self.listed.size, self.listed.version)
+
+
+class _LocalFile(io.FileIO):
+    """Its read errors are MemscanError, so that a failing disk is never taken for a damaged archive."""
+
+    def readinto(self, buffer: "memoryview") -> int:  # type: ignore[override]
+        try:
+            return super().readinto(buffer)
+        except OSError as error:
+            raise MemscanError(f"can't read {self.name}: {error.strerror}") from error
+
+
+def open_sources(store: Store, files: Iterable[Listed]) -> Iterator[Source]:
+    """Each file in turn, closed when the next is asked for."""
+    places = [(listed, store.locate(listed.file)) for listed in files]
+    local = all(place.is_local for _, place in places)
+    for source in (map if local else map_ahead)(lambda pair: _open(*pair), places):
+        if source.stream is None and source.listed.size > 0 and not store.base.exists():
+            raise MemscanError(f"the store {store.uri} has disappeared")
+        try:
+            yield source
+        finally:
+            if source.stream is not None:
+                source.stream.close()
+
+
+def _open(listed: Listed, place: Location) -> Source:
+    if not place.is_local:
+        return _open_remote(listed, place)
+    try:
+        # Without O_NONBLOCK, opening a named pipe would wait for a writer.
+        raw = _LocalFile(place.uri, opener=lambda path, flags: os.open(path, flags | os.O_NONBLOCK))
+    except IsADirectoryError:
+        return Source(listed, problem="a folder that can't be listed")
+    except OSError as error:
+        if error.errno not in _FILE_FAULTS:
+            raise MemscanError(f"can't read {place}: {error.strerror}") from error
+        size, version = place.stat() or (0, "")
+        broken = os.path.islink(place.uri) and not version
+        return Source(listed, None, size, version, "a broken link" if broken else f"can't be opened: {error.strerror}")
+    status = os.fstat(raw.fileno())
+    if not stat.S_ISREG(status.st_mode):
+        raw.close()
+        return Source(listed, problem="not a regular file")
+    return Source(listed, io.BufferedReader(raw, 2**16), status.st_size, str(status.st_mtime_ns))
+
+
+def _open_remote(listed: Listed, place: Location) -> Source:
+    try:
+        size = listed.size
+        if not 0 <= size <= PREFETCH_BYTES:
+            download = s3.Download(place.uri)
+            if download.size > PREFETCH_BYTES:
+                return Source(listed, io.BufferedReader(download, READ_BUFFER), download.size, *download.versions)
+        response = s3.call("get_object", place.uri)
+    except FileNotFoundError:
+        return Source(listed, problem="can't be opened: no such object")
+    return Source(listed, io.BytesIO(response["Body"]), len(response["Body"]), s3.etag(response))

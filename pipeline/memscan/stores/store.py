@@ -1,0 +1,121 @@
+"""A set of images: what kind of place it is, and which files it holds."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from memscan.errors import InputError
+from memscan.stores import globs, ids
+from memscan.stores.ahead import map_ahead
+from memscan.stores.items import Listed
+from memscan.stores.location import Location
+from memscan.stores.walk import walk
+
+PATH_NAMES = (
+    *("path", "file_path", "filepath", "image_path", "img_path", "relative_path", "uri"),
+    *("file", "file_name", "filename", "image", "image_file", "paths", "files"),
+)
+SUBJECT_NAMES = ("subject", "subject_id", "patient", "patient_id", "participant", "participant_id")
+
+
+@dataclass(frozen=True)
+class Store:
+    kind: Literal["folder", "glob", "file", "manifest"]
+    root: Location  # the folder, file, manifest or pattern that the user named
+    base: Location  # the folder that ids start from
+
+    @property
+    def uri(self) -> str:
+        return str(self.root)
+
+    @property
+    def _pattern(self) -> str:
+        return self.uri.removeprefix(str(self.base / ""))
+
+    def files(self) -> Iterator[Listed]:
+        if self.kind == "folder":
+            return walk(self.base)
+        if self.kind == "glob" and globs.WILDCARD.search(self._pattern):
+            return walk(self.base, self._pattern)
+        if self.kind == "manifest":
+            rows = ids.escape_sorted(self._manifest_rows())
+        else:  # a shard that braces name is expected, so a missing one is listed and becomes a gap
+            names = globs.expand_braces(self._pattern) if self.kind == "glob" else [self.root.name]
+            rows = ((ids.escape(name), None) for name in names)
+        return self._look_up(rows)
+
+    def _look_up(self, rows: Iterator[tuple]) -> Iterator[Listed]:
+        def look_up(row: tuple) -> Listed:
+            return Listed(row[0], *(self.locate(row[0]).stat() or (0, "")), row[1])
+
+        for listed in (map if self.base.is_local else map_ahead)(look_up, rows):
+            if not listed.version and (folder := self.locate(listed.file)).is_folder():
+                for inner in walk(folder):  # such as a DICOM series
+                    yield inner._replace(file=f"{listed.file.rstrip('/')}/{inner.file}", subject=listed.subject)
+            else:
+                yield listed
+
+    def _manifest_rows(self) -> Iterator[tuple]:
+        import polars as pl
+
+        from memscan.stores.tables import read_table
+
+        table = read_table(self.root, {"path": PATH_NAMES, "subject": SUBJECT_NAMES}, ["path"])
+        if (pathless := table.filter(pl.col("path").is_null())).height:
+            raise InputError(f"{self.root}, row {pathless['row'][0]}: the path is empty")
+        table = table.sort("path", "row")
+        repeat = pl.col("path").eq_missing(pl.col("path").shift())
+        if (clash := table.filter(repeat & pl.col("subject").ne_missing(pl.col("subject").shift()))).height:
+            raise InputError(f"{self.root}, row {clash['row'][0]}: {clash['path'][0]} is listed with two subjects")
+        return table.filter(~repeat).select("path", "subject").iter_rows()
+
+    def locate(self, file: str) -> Location:
+        """Where a listed file lies."""
+        name = ids.unescape(file)
+        if self.kind != "manifest":
+            return self.base / name
+        if name.startswith("/") or "://" in name:
+            return Location.of(name)
+        if "\\" in name and not (self.base / name).exists():  # written on Windows
+            name = name.replace("\\", "/")
+        if self.base.is_local:
+            return self.base / name
+        return Location("s3://" + os.path.normpath(str(self.base / name).removeprefix("s3://")))
+
+    def overlaps(self, other: "Store | Location") -> bool:
+        """Like `root.overlaps`, but also true for a place that a glob would match or search."""
+        if isinstance(other, Store):
+            return self.overlaps(other.root) or other.overlaps(self.root)
+        inside = str(other.resolved()).removeprefix(str(self.base.resolved() / ""))
+        if self.kind == "glob" and inside != str(other.resolved()):
+            return self.root == other or globs.matches(globs.start(self._pattern), inside)
+        return self.root.overlaps(other)
+
+
+def open_store(spec: "str | Path | Location") -> Store:
+    root = Location.of(spec)
+    if root.is_folder():
+        return Store("folder", root, root)
+    if root.exists():
+        return Store("manifest" if _is_manifest(root) else "file", root, root.parent)
+    base, wild = root, False
+    while globs.MAGIC.search(str(base)) and not base.is_folder():
+        base, wild = base.parent, True
+    if not wild or not base.is_folder():
+        raise InputError(f"{root} doesn't exist")
+    return Store("glob", root, base)
+
+
+def _is_manifest(file: Location) -> bool:
+    if file.stat() is None:
+        raise InputError(f"{file} is neither a file nor a folder")
+    if file.name.lower().endswith((".csv", ".tsv", ".txt")):
+        return True
+    with file.open_read() as stream:
+        if stream.read(4) != b"PAR1":
+            return False
+        from memscan.stores.parquet import holds_bytes
+
+        return not holds_bytes(stream, file)

@@ -35,7 +35,7 @@ _TAPS = 2 * _RADIUS + 1
 _BELL = np.exp(-0.5 * (np.arange(-_RADIUS, _RADIUS + 1) / 1.5) ** 2)
 _WEIGHTS = (_BELL / _BELL.sum()).astype(np.float32)
 # Typed, so that the compiled loop stays in float32. _C1 and _C2 are twice SSIM's usual constants.
-_ONE, _HALF, _C1, _C2 = np.float32([1, 0.5, 2 * 0.01**2, 2 * 0.03**2])
+_ONE, _HALF, _C1, _C2 = map(np.float32, (1, 0.5, 2 * 0.01**2, 2 * 0.03**2))
 
 
 class WindowedSsimTailResult(TypedDict):

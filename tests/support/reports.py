@@ -7,10 +7,12 @@ from pathlib import Path
 
 import polars as pl
 
+from memscan.release.audit import Audit
 from memscan.report import schemas
 from memscan.report.schemas import FLAGGED, Category
 from memscan.report.summary import Sources, Summary
 from memscan.settings import Settings
+from memscan.stores import Unit, open_store, read_unit
 
 IDENTITY = dict(zip(schemas.ALIGNMENT_COLUMNS, (1.0, 0.0, 0.0, 0.0, 1.0, 0.0), strict=True))
 RECALL = {
@@ -169,3 +171,27 @@ def _side(rows):
         "images": len(rows),
         "by_status": Counter(row["status"] for row in rows),
     }
+
+
+def rows_of(store, side):
+    """A table's rows for the real files in a store, read as a scan reads them. `side` names the id column."""
+    store = open_store(store)
+    items = read_unit(store, Unit(0, list(store.files())), all_axes=side == "synthetic")
+    columns = ("file", "entry", "sha256", "status", "reason")
+    return [{f"{side}_id": item.id, **{column: getattr(item, column) for column in columns}} for item in items]
+
+
+def report_on(out, reference, synthetic, pairs=(), images=None, **others):
+    """A report on two stores, as if a scan had flagged `pairs`. `images` maps an id to columns that differ."""
+    rows = [row | (images or {}).get(row["synthetic_id"], {}) for row in rows_of(synthetic, "synthetic")]
+    stores = {"reference": reference, "synthetic": synthetic}
+    return write_report(out, pairs=pairs, images=rows, references=rows_of(reference, "reference"), **stores, **others)
+
+
+def write_decisions(file, report, findings=(), gaps=(), decision="dismissed"):
+    """Decide the findings of the synthetic ids in `findings`, and accept the gaps whose codes are in `gaps`."""
+    audit = Audit(report)
+    keys = audit.findings.filter(pl.col("synthetic_id").is_in(list(findings)))["key"]
+    rows = [(decision, key) for key in keys] + [("accepted", gap.key) for gap in audit.gaps if gap.gap.code in gaps]
+    file.write_text("decision,key,reason,reviewer\n" + "".join(f"{word},{key},a reason,QA\n" for word, key in rows))
+    return file

@@ -7,20 +7,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-import fsspec
 import polars as pl
 from pydantic import BaseModel
 
 from memscan.errors import InputError
 from memscan.report import schemas
 from memscan.report.summary import Sources, Summary
+from memscan.stores import Location
 
 Record = TypeVar("Record", bound=BaseModel)
 
 
 @dataclass(frozen=True)
 class Report:
-    location: str
+    location: Location
     summary: Summary
 
     @cached_property
@@ -43,19 +43,19 @@ class Report:
             raise InputError(f"{name} in {self.location} is damaged") from error
 
 
-def open_report(uri: str | Path) -> Report:
-    return Report(str(uri), _record(str(uri), schemas.SUMMARY_FILE, Summary))
+def open_report(uri: str | Path | Location) -> Report:
+    location = Location.of(uri)
+    return Report(location, _record(location, schemas.SUMMARY_FILE, Summary))
 
 
-def _read(location: str, name: str) -> bytes:
+def _read(location: Location, name: str) -> bytes:
     try:
-        with fsspec.open(f"{location}/{name}") as file:
-            return file.read()
-    except (FileNotFoundError, NotADirectoryError) as error:
+        return (location / name).read_bytes()
+    except FileNotFoundError as error:
         raise InputError(f"{location} is not a finished report: it has no {name}") from error
 
 
-def _record(location: str, name: str, kind: type[Record]) -> Record:
+def _record(location: Location, name: str, kind: type[Record]) -> Record:
     try:
         values = json.loads(_read(location, name))
         if values["format_version"] > schemas.FORMAT_VERSION:

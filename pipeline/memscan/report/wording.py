@@ -114,3 +114,18 @@ def chance_sentence(summary: Summary) -> str:
     if flags.significant:
         return f"{seen} That is more than chance can explain."
     return f"{seen} Chance could explain that many, but any one of them may still be a true copy."
+
+
+def score_sentence(score: float, summary: Summary) -> str:
+    """A score is about -log10 of the chance that an unrelated image scores as high."""
+    scale = f"(score {score:,.1f}; flags start at {summary.thresholds.score:.1f})"
+    if not summary.verified:
+        return f"The scan didn't compare the pixels of this pair {scale}."
+    if score >= 6:
+        return f"The likeness is far beyond chance {scale}."
+    odds = float(f"{10**score:.1g}")
+    return f"It could be chance: about 1 unrelated image in {odds:,.0f} looks as alike {scale}."
+
+
+def unused_decisions_sentence(count: int) -> str:
+    return f"{count_of(count, 'decision')} in the decisions file matched no finding or gap of this audit."

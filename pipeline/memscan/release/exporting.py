@@ -1,0 +1,145 @@
+"""Write the part of a release that its audit cleared."""
+
+import hashlib
+import posixpath
+import shutil
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from memscan.errors import InputError, MemscanError
+from memscan.release import shards
+from memscan.release.audit import SHIPS, Audit, State
+from memscan.release.folder import UNFINISHED_FILE, new_folder
+from memscan.release.manifest import MANIFEST_FILE, Manifest, Member, ReleasedFile
+from memscan.release.signoff import Exported, write_sign_off
+from memscan.report.wording import gap_sentence
+from memscan.stores import LOCK_NAME, Location, ReadOptions, Store, ids, open_store
+
+_THREADS = 8  # they mostly wait for the disk or for S3
+_BATCH = 4096  # files handed to the threads at a time
+_CHUNK = 2**20
+
+
+@dataclass(frozen=True)
+class _File:
+    id: str
+    source: Location
+    audited: dict[str, str | None]  # sha256 by entry
+    left_out: set[str]
+
+
+def export(
+    report: str | Path | Location, to: str | Path | Location, decisions: str | Path | Location | None = None
+) -> Exported:
+    """Copy each cleared file to `to`, add a manifest, and leave a sign-off record beside the report."""
+    audit, target = Audit(report, decisions), Location.of(to)
+    if gaps := audit.open_gaps(only_cleared_ships=True):
+        raise InputError(
+            f"not exported, because no reviewer has accepted the gap {', '.join(gap.code for gap in gaps)}. "
+            f"{gap_sentence(gaps[0])} Scan again, or accept it in `memscan review` and pass --decisions"
+        )
+    store = open_store(audit.report.sources.synthetic)
+    files = list(_by_name(_shipping(audit, store), store).items())
+    with new_folder(target, audit.report.sources), ThreadPoolExecutor(_THREADS) as pool:
+        released: list[ReleasedFile] = []
+        for start in range(0, len(files), _BATCH):
+            written = pool.map(lambda pair: _write(*pair, target, audit.read_options), files[start : start + _BATCH])
+            released += filter(None, written)
+        manifest = Manifest(files=sorted(released, key=lambda file: file.path))
+        (target / MANIFEST_FILE).write_bytes(manifest.to_bytes())
+        unaudited = len({listed.file for listed in store.files()} - set(audit.entries["file"]))
+        return write_sign_off(audit, target, manifest, unaudited)
+
+
+def _shipping(audit: Audit, store: Store) -> list[_File]:
+    """The files with anything to ship. A shard whose own bytes weren't cleared, such as a damaged one, has nothing."""
+    audited: dict[str, dict] = defaultdict(dict)
+    left_out: dict[str, set] = defaultdict(set)
+    for file, entry, sha256, state in audit.entries.rows():
+        audited[file][entry] = sha256
+        if state not in SHIPS:
+            left_out[file].add(entry)
+    # An earlier export's manifest would be out of date.
+    stale = set(audit.having(State.SKIPPED)["entry"]) & {MANIFEST_FILE, UNFINISHED_FILE, LOCK_NAME}
+    return [
+        _File(file, store.locate(file), entries, left_out[file])
+        for file, entries in audited.items()
+        if file not in left_out[file] and file not in stale and len(left_out[file]) < len(entries)
+    ]
+
+
+def _by_name(files: list[_File], store: Store) -> dict[str, _File]:
+    """Files keep their paths. Those that a manifest names outside its folder keep theirs below their common folder."""
+
+    def plain(place: Location) -> str:
+        return posixpath.normpath("/" + str(place).removeprefix("s3://").lstrip("/"))
+
+    base = plain(store.base).rstrip("/") + "/"
+    paths = [plain(file.source) for file in files]
+    outside = [posixpath.dirname(path) for path in paths if not path.startswith(base)]
+    common = posixpath.commonpath(outside) if outside else "/"
+    named: dict[str, _File] = {}
+    for file, path in zip(files, paths, strict=True):
+        name = path.removeprefix(base if path.startswith(base) else common).lstrip("/")
+        if name in (MANIFEST_FILE, UNFINISHED_FILE, LOCK_NAME):
+            raise InputError(f"{file.id!r} has a name that an export needs for itself: rename it and scan again")
+        if plain(named.setdefault(name, file).source) != path:
+            raise InputError(f"{named[name].id!r} and {file.id!r} would both be exported as {name!r}")
+    return named
+
+
+def _write(name: str, file: _File, target: Location, options: ReadOptions) -> ReleasedFile | None:
+    try:
+        source = file.source.open_read()
+    except FileNotFoundError:
+        raise InputError(f"{file.id!r} has gone since the scan: restore it, or scan again") from None
+    with source, file.source.failing("export"):
+        if file.id not in file.audited:
+            return _write_shard(name, file, source, target, options)
+        return ReleasedFile(path=ids.escape(name), sha256=_copy(source, target / name, file, file.audited[file.id]))
+
+
+def _write_shard(
+    name: str, file: _File, source: IO[bytes], target: Location, options: ReadOptions
+) -> ReleasedFile | None:
+    """Works on a private copy, so that the bytes that were checked are the bytes that ship."""
+    with tempfile.TemporaryFile() as original, tempfile.TemporaryFile() as rewritten:
+        shutil.copyfileobj(source, original, _CHUNK)
+        found = _hashes(file.id, original, options)
+        kept = {entry: sha256 for entry, sha256 in file.audited.items() if entry not in file.left_out}
+        if found.keys() != file.audited.keys() or not kept.items() <= found.items():
+            raise _changed(file)
+        shard = original
+        if file.left_out or shards.carries_loose_data(original):
+            if not shards.rewrite(file.id, original, rewritten, file.left_out):
+                return None
+            shard, found = rewritten, _hashes(file.id, rewritten, options)
+            if not set(found.values()) <= set(kept.values()):
+                raise MemscanError(f"{file.id!r} can't be rewritten without what is left out: unpack it and scan again")
+        path = ids.escape(name)
+        members = [Member(id=path + entry.removeprefix(file.id), sha256=sha256) for entry, sha256 in found.items()]
+        shard.seek(0)
+        return ReleasedFile(path=path, sha256=_copy(shard, target / name, file), members=members)
+
+
+def _hashes(name: str, shard: IO[bytes], options: ReadOptions) -> dict[str, str]:
+    return {entry.id: entry.sha256() or "" for entry in shards.entries_of(name, shard, options)}
+
+
+def _copy(source: IO[bytes], to: Location, file: _File, expected: str | None = None) -> str:
+    digest = hashlib.sha256()
+    with to.open_write() as out:
+        while chunk := source.read(_CHUNK):
+            digest.update(chunk)
+            out.write(chunk)
+        if expected not in (None, digest.hexdigest()):
+            raise _changed(file)  # before the block ends, so the file never appears
+    return digest.hexdigest()
+
+
+def _changed(file: _File) -> InputError:
+    return InputError(f"{file.id!r} has changed since the scan: restore it, or scan again")

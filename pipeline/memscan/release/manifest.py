@@ -1,0 +1,43 @@
+"""The manifest of an exported release. Its own sha256 names the release."""
+
+from collections.abc import Container
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, ValidationError
+
+MANIFEST_FILE = "memscan-manifest.json"
+
+Sha256 = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+Name = Annotated[str, Field(max_length=4096)]
+
+
+class Member(BaseModel):
+    id: Name
+    sha256: Sha256
+
+
+class ReleasedFile(BaseModel):
+    path: Name
+    sha256: Sha256
+    members: list[Member] | None = None  # of a shard
+
+    @property
+    def entry_hashes(self) -> list[str]:
+        return [member.sha256 for member in self.members] if self.members else [self.sha256]
+
+
+class Manifest(BaseModel):
+    format_version: Literal[1] = 1
+    files: list[ReleasedFile]
+
+    def to_bytes(self) -> bytes:
+        return self.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"
+
+
+def is_manifest(data: bytes, audited: Container[str]) -> bool:
+    """Whether these bytes list audited entries just as an export does, and so carry nothing else."""
+    try:
+        manifest = Manifest.model_validate_json(data)
+    except ValidationError:
+        return False
+    return manifest.to_bytes() == data and all(sha in audited for file in manifest.files for sha in file.entry_hashes)

@@ -1,0 +1,183 @@
+"""Look inside tar, zip and Parquet shards, and write them again without some of their entries."""
+
+import bz2
+import gzip
+import io
+import lzma
+import posixpath
+import re
+import tarfile
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import nullcontext
+from itertools import groupby, pairwise
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from memscan.stores import ReadOptions, ids, parquet
+from memscan.stores.decoders import sniff
+from memscan.stores.entries import Entry, Request, entries
+
+SLACK = 256  # bytes that an archive may spend on a member's times and owners; too few for a picture
+
+# The endings of a WebDataset member. A numeric part belongs to the name, as in a DICOM UID or "slice.007.png".
+_ENDINGS = re.compile(r"(\.[A-Za-z][^./]*)+\Z")
+_PACKERS: dict[str | None, Callable[[IO[bytes]], Any]] = {
+    "gzip": lambda out: gzip.GzipFile("", "wb", 6, out, mtime=0),  # no time, so that an export can be repeated
+    "bzip2": lambda out: bz2.open(out, "wb"),  # noqa: SIM115
+    "xz": lambda out: lzma.open(out, "wb"),  # noqa: SIM115
+    None: nullcontext,
+}
+
+
+def entries_of(name: str, stream: IO[bytes], options: ReadOptions) -> Iterator[Entry]:
+    """A file's entries, just as a scan sees them."""
+    size = stream.seek(0, io.SEEK_END)
+    stream.seek(0)
+    return entries(name, stream, size, Request(options))
+
+
+def carries_loose_data(stream: IO[bytes]) -> bool:
+    """Whether an archive holds bytes that belong to no member, such as a comment or a member struck off its list."""
+    try:
+        match _kind(stream):
+            case "tar":
+                return _loose_in_tar(stream)
+            case "zip":
+                return _loose_in_zip(stream)
+    except (tarfile.TarError, zipfile.BadZipFile, RuntimeError):  # the last is an encrypted member
+        return True
+    return False
+
+
+def rewrite(name: str, source: IO[bytes], out: IO[bytes], left_out: Collection[str]) -> bool:
+    """Write a shard without the entries in `left_out`, their sidecars, or loose data. False if nothing is left."""
+    return {"tar": _rewrite_tar, "zip": _rewrite_zip, "parquet": _rewrite_parquet}[_kind(source) or ""](
+        name, source, out, left_out
+    )
+
+
+def _kind(stream: IO[bytes]) -> str | None:
+    stream.seek(0)
+    kind = sniff.container(stream.read(sniff.HEAD_BYTES), stream)
+    stream.seek(0)
+    return kind
+
+
+def _open_tar(stream: IO[bytes]) -> tarfile.TarFile:
+    return tarfile.open(fileobj=sniff.unpacked(stream), mode="r:", ignore_zeros=True)
+
+
+def _loose_in_tar(stream: IO[bytes]) -> bool:
+    with _open_tar(stream) as archive:
+        for header in archive:
+            extras = (len(key) + len(value) for key, value in header.pax_headers.items() if not key.endswith("path"))
+            if sum(extras) > SLACK or (header.isreg() and carries_loose_data(_tar_member(archive, header))):
+                return True
+        return sum(map(len, archive.pax_headers.values())) > SLACK
+
+
+def _loose_in_zip(stream: IO[bytes]) -> bool:
+    size = stream.seek(0, io.SEEK_END)
+    with zipfile.ZipFile(stream) as archive:
+        headers = sorted(archive.infolist(), key=lambda header: header.header_offset)
+        names = [len(header.orig_filename.encode()) for header in headers]
+        # 30 and 46 bytes are the fixed parts of a member's header and of its line in the directory.
+        stored = [30 + name + header.compress_size for name, header in zip(names, headers, strict=True)]
+        notes = [len(header.extra) + len(header.comment) for header in headers]
+        starts = [0, *(header.header_offset for header in headers), archive.start_dir, size]
+        needed = [0, *stored, 46 * len(headers) + sum(names) + sum(notes)]
+        spare = [end - start - need for (start, end), need in zip(pairwise(starts), needed, strict=True)]
+        return max(spare + notes) > SLACK or any(carries_loose_data(io.BytesIO(archive.read(h))) for h in headers)
+
+
+def _tar_member(archive: tarfile.TarFile, header: tarfile.TarInfo) -> io.BytesIO:
+    content = archive.extractfile(header)
+    return io.BytesIO(content.read() if content else b"")
+
+
+def _member(name: str, content: io.BytesIO, left_out: Collection[str]) -> bytes | None:
+    """A kept member's bytes. One that is itself a shard is rewritten in turn, if it has to be."""
+    if _kind(content) and (
+        any(entry.startswith((f"{name}/", f"{name}#")) for entry in left_out) or carries_loose_data(content)
+    ):
+        inner = io.BytesIO()
+        return inner.getvalue() if rewrite(name, content, inner, left_out) else None
+    return content.getvalue()
+
+
+def _rewrite_tar(name: str, source: IO[bytes], out: IO[bytes], left_out: Collection[str]) -> bool:
+    samples = {_ENDINGS.sub("", entry) for entry in left_out}
+    names, written, links = ids.MemberNames(), set(), []
+    with (
+        _PACKERS[sniff.compression(source.read(16))](out) as packed,
+        _open_tar(source) as archive,
+        tarfile.open(fileobj=packed, mode="w|") as copy,
+    ):
+        for header in archive:
+            if header.isdir():
+                continue
+            member = f"{name}/{names.add(header.name)}"
+            if _ENDINGS.sub("", member) in samples:
+                continue
+            header.pax_headers = {}
+            if header.issym() or header.islnk():
+                links.append(header)
+            elif (data := _member(member, _tar_member(archive, header), left_out)) is not None:
+                header.type, header.size = tarfile.REGTYPE, len(data)
+                copy.addfile(header, io.BytesIO(data))
+                written.add(posixpath.normpath(header.name))
+        for link in links:
+            folder = posixpath.dirname(link.name) if link.issym() else ""
+            if posixpath.normpath(posixpath.join(folder, link.linkname)) in written:
+                copy.addfile(link)
+    return bool(written)
+
+
+def _rewrite_zip(name: str, source: IO[bytes], out: IO[bytes], left_out: Collection[str]) -> bool:
+    names = ids.MemberNames()
+    with zipfile.ZipFile(source) as archive, zipfile.ZipFile(out, "w") as copy:
+        for header in sorted(archive.infolist(), key=lambda header: header.header_offset):
+            if header.is_dir() and not header.file_size:
+                continue
+            member = f"{name}/{names.add(header.filename)}"
+            if (
+                member not in left_out
+                and (data := _member(member, io.BytesIO(archive.read(header)), left_out)) is not None
+            ):
+                bare = zipfile.ZipInfo(header.filename, header.date_time)
+                bare.external_attr = header.external_attr
+                copy.writestr(bare, data, header.compress_type)
+        return bool(copy.infolist())
+
+
+def _rewrite_parquet(name: str, source: IO[bytes], out: IO[bytes], left_out: Collection[str]) -> bool:
+    """A row goes whole if any of its cells does."""
+    cell = re.compile(rf"{re.escape(name)}(?:/.*)?#([0-9]+)", re.DOTALL)
+    rows = {int(found[1]) for found in map(cell.fullmatch, left_out) if found}
+    file = parquet.open_file(source)
+    codec = file.metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE")
+    start = kept = 0
+    with pq.ParquetWriter(out, file.schema_arrow, compression=codec) as writer:
+        for number in range(file.num_row_groups):
+            group = file.read_row_group(number)
+            runs = []  # slices, since not every Arrow type can be filtered
+            for drop, run in groupby(range(start, start + len(group)), rows.__contains__):
+                numbers = list(run)
+                if not drop:
+                    runs.append(group.slice(numbers[0] - start, len(numbers)))
+            start += len(group)
+            if runs:
+                writer.write_table(_without_unused_values(pa.concat_tables(runs), parquet.image_columns(file)))
+                kept += sum(map(len, runs))
+    return bool(kept)
+
+
+def _without_unused_values(table: pa.Table, columns: list[str]) -> pa.Table:
+    """A dictionary column would take the dropped rows' images along in its dictionary."""
+    for index, field in enumerate(table.schema):
+        if field.name in columns and "dictionary" in str(field.type):
+            table = table.set_column(index, field, pa.array(table.column(index).to_pylist(), field.type))
+    return table

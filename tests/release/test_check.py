@@ -117,7 +117,7 @@ def test_only_a_true_manifest_is_exempt(tmp_path, report):
     release = export(report, tmp_path / "release").location.path
     manifest = (release / MANIFEST_FILE).read_bytes()
     (release / "notes.txt").unlink()
-    assert check(report, release).passed
+    assert (check(report, release).passed, check(report, release).release_hash) == (True, None)
     extended = json.dumps(json.loads(manifest) | {"picture": COPY.hex()}, indent=1).encode() + b"\n"
     listed = json.loads(manifest)["files"][0]["sha256"].encode()
     for forged in (extended, manifest + COPY, manifest.replace(listed, COPY.hex()[:64].encode())):

@@ -35,8 +35,8 @@ def contents(folder):
 def shipped(folder, files, flagged=(), **others):
     """The files of an export, which must pass the gate."""
     report = audit(folder, files, flagged, **others)
-    export(report, folder / "release")
-    assert check(report, folder / "release").passed
+    exported, judgement = export(report, folder / "release"), check(report, folder / "release")
+    assert (judgement.passed, judgement.release_hash) == (True, exported.release_hash)
     found = contents(folder / "release")
     assert not any(COPY in data for data in found.values())
     del found[MANIFEST_FILE]

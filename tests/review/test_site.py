@@ -160,13 +160,15 @@ def test_a_group_decision_reaches_only_what_the_filters_show(page, written):
     answer(page, "QA", "A phantom")
     expect(page.locator("#progress")).to_contain_text("2 undecided, 0 confirmed, 2 dismissed")
     page.select_option("#category", "")
-    press(page, "u")
+    press(page, "x")
     page.reload()
     expect(page.locator("#progress")).to_contain_text("3 undecided, 0 confirmed, 1 dismissed")
     press(page, "j", "Shift+C")
     expect(page.locator("#ask")).to_contain_text("This reverses the decision on 1 finding")
     press(page, "Enter")
     expect(page.locator("#progress")).to_contain_text("1 undecided, 3 confirmed, 0 dismissed")
+    press(page, "u")
+    expect(page.locator("#progress")).to_contain_text("3 undecided, 0 confirmed, 1 dismissed")
     press(page, "/")
     page.keyboard.type("bob.png")  # letters typed into a field decide nothing
     expect(page.locator("#shown")).to_contain_text("1 of 5")
@@ -237,7 +239,7 @@ def test_the_commands_on_a_clean_audit(tmp_path, page):
     assert "0 findings" in CliRunner().invoke(app, ["review", report, "--out", str(tmp_path / "site")]).output
     assert "Exported 1 file" in CliRunner().invoke(app, ["export", report, "--to", str(tmp_path / "release")]).output
     page.goto((tmp_path / "site/index.html").as_uri())
-    press(page, *"jncdaru")
+    press(page, *"jncdarux")
     expect(page.locator("#empty")).to_contain_text("nothing to decide")
 
 

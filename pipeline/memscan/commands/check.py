@@ -23,6 +23,7 @@ def check(
         typer.echo("Passed: no finding or gap is open.")
     else:
         typer.echo("Passed: the audit cleared every file in this release.")
+        typer.echo(f"Release hash: {judgement.release_hash or 'none, since this is not an export as it was written'}")
     if judgement.unused_decisions:
         typer.echo(unused_decisions_sentence(judgement.unused_decisions), err=True)
     raise typer.Exit(int(judgement.outcome))

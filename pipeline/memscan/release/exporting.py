@@ -7,6 +7,7 @@ import tempfile
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -47,8 +48,8 @@ def export(
     with new_folder(target, audit.report.sources), ThreadPoolExecutor(_THREADS) as pool:
         released: list[ReleasedFile] = []
         for start in range(0, len(files), _BATCH):
-            written = pool.map(lambda pair: _write(*pair, target, audit.read_options), files[start : start + _BATCH])
-            released += filter(None, written)
+            names, batch = zip(*files[start : start + _BATCH], strict=True)
+            released += filter(None, pool.map(partial(_write, target=target, options=audit.read_options), names, batch))
         manifest = Manifest(files=sorted(released, key=lambda file: file.path))
         (target / MANIFEST_FILE).write_bytes(manifest.to_bytes())
         unaudited = len({listed.file for listed in store.files()} - set(audit.entries["file"]))

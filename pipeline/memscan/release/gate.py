@@ -1,5 +1,6 @@
 """The gate of a release pipeline."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -7,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from memscan.errors import InputError
 from memscan.release.audit import Audit, State
-from memscan.release.manifest import MANIFEST_FILE, is_manifest
+from memscan.release.manifest import MANIFEST_FILE, read_manifest
 from memscan.release.shards import carries_loose_data, entries_of
 from memscan.report.summary import Gap
 from memscan.report.wording import count_of, gap_sentence
@@ -30,6 +31,7 @@ class Judgement:
     uncleared: list[str]  # ids in the release that the audit didn't clear
     gaps: list[Gap]  # those that count and are not accepted
     unused_decisions: int
+    release_hash: str | None = None  # if the release is exactly what its manifest lists
 
     @property
     def outcome(self) -> Outcome:
@@ -60,11 +62,10 @@ def check(
 ) -> Judgement:
     """Judge a report after its decisions or, given a release, judge each file and shard member that it holds."""
     audit = Audit(report, decisions)
-    if release is None:
-        flagged, uncleared = audit.having(State.FLAGGED)["entry"].to_list(), list[str]()
-    else:
-        flagged, uncleared = _inspect(audit, release)
-    return Judgement(flagged, uncleared, audit.open_gaps(release is not None), audit.unused_decisions)
+    if release is not None:
+        return _inspect(audit, release)
+    flagged = audit.having(State.FLAGGED)["entry"].to_list()
+    return Judgement(flagged, [], audit.open_gaps(only_cleared_ships=False), audit.unused_decisions)
 
 
 class _Hashes:
@@ -78,34 +79,44 @@ class _Hashes:
     def clears(self, entry: Entry, sha256: str | None) -> bool:
         if entry.reason and entry.status != Status.SKIPPED:
             return False
-        if sha256 in self.cleared or (sha256, _ending(entry.id)) in self.skipped:
-            return True
-        return entry.id == MANIFEST_FILE and is_manifest(entry.data or b"", self.audited)
+        return sha256 in self.cleared or (sha256, _ending(entry.id)) in self.skipped
 
 
-def _inspect(audit: Audit, release: str | Path | Location) -> tuple[list[str], list[str]]:
+def _inspect(audit: Audit, release: str | Path | Location) -> Judgement:
     store, hashes = open_store(release), _Hashes(audit)
     files = list(store.files())
     if not files:
         raise InputError(f"{store.uri} holds no files")
     flagged, uncleared = [], []
+    present: dict[str, str | None] = {}  # sha256 by file
+    manifest, exported = None, any(listed.file == MANIFEST_FILE for listed in files)
     for source in open_sources(store, files):
         file = source.listed.file
         if source.stream is None:
             uncleared.append(file)
             continue
-        whole = False  # whether one hash covers every byte of the file
         for entry in entries_of(file, source.stream, audit.read_options):
-            whole |= entry.id == file
-            if (sha256 := entry.sha256()) in hashes.flagged:
+            sha256 = entry.sha256()
+            if entry.id == file:
+                present[file] = sha256
+            if sha256 in hashes.flagged:
                 flagged.append(entry.id)
+            elif entry.id == MANIFEST_FILE and (manifest := read_manifest(entry.data or b"", hashes.audited)):
+                continue
             elif not hashes.clears(entry, sha256):
                 uncleared.append(entry.id)
-        if not whole and carries_loose_data(source.stream):
-            uncleared.append(f"{file} (data outside its members)")
-        elif source.changed():
+        if file not in present:  # a shard: its members' hashes don't cover all its bytes
+            if carries_loose_data(source.stream):
+                uncleared.append(f"{file} (data outside its members)")
+            elif exported:
+                source.stream.seek(0)
+                present[file] = hashlib.file_digest(source.stream, "sha256").hexdigest()  # type: ignore[call-overload]
+        if source.changed():
             uncleared.append(f"{file} (changed during the check)")
-    return flagged, uncleared
+    release_hash = present.pop(MANIFEST_FILE, None)
+    if uncleared or not manifest or present != {file.path: file.sha256 for file in manifest.files}:
+        release_hash = None
+    return Judgement(flagged, uncleared, audit.open_gaps(only_cleared_ships=True), audit.unused_decisions, release_hash)
 
 
 def _ending(entry: str) -> str:

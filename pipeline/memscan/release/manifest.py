@@ -34,10 +34,11 @@ class Manifest(BaseModel):
         return self.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"
 
 
-def is_manifest(data: bytes, audited: Container[str]) -> bool:
-    """Whether these bytes list audited entries just as an export does, and so carry nothing else."""
+def read_manifest(data: bytes, audited: Container[str]) -> Manifest | None:
+    """None unless these bytes list audited entries just as an export does, and so carry nothing else."""
     try:
         manifest = Manifest.model_validate_json(data)
     except ValidationError:
-        return False
-    return manifest.to_bytes() == data and all(sha in audited for file in manifest.files for sha in file.entry_hashes)
+        return None
+    known = all(sha256 in audited for file in manifest.files for sha256 in file.entry_hashes)
+    return manifest if known and manifest.to_bytes() == data else None

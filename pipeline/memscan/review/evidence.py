@@ -1,5 +1,6 @@
 """Read the findings' images again, and draw what a reviewer needs to see."""
 
+import io
 import os
 import tempfile
 import threading
@@ -7,9 +8,8 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from itertools import count, islice
-from pathlib import Path
-from typing import Any
+from itertools import count
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,7 @@ from memscan.review import pictures
 from memscan.stores import Location, open_store, read_images
 
 _BATCH = 16  # findings that go through LayerCAM together
+_BATCH_BYTES = 32 * 2**20  # of decoded pixels, so that large images make small batches
 
 Job = tuple[dict[str, Any], np.ndarray | None, "Evidence"]  # a finding, its synthetic pixels, and where results go
 
@@ -37,7 +38,7 @@ def gather_evidence(
     layercam: bool,
     on_progress: Callable[[int, int], None],
 ) -> list[Evidence]:
-    """Reads each store once. The real images wait in a private scratch folder while the synthetic ones stream past."""
+    """Reads each store once. The real images wait in a nameless scratch file while the synthetic ones stream past."""
     evidence = [Evidence() for _ in findings]
     if not findings:
         return evidence
@@ -50,18 +51,29 @@ def gather_evidence(
         for finding, found in by_synthetic[image]
     )
     threads = min(os.cpu_count() or 1, 8) + (1 if site.is_local else 8)  # the spare ones wait for writes
-    with tempfile.TemporaryDirectory(prefix="memscan-") as scratch, ThreadPoolExecutor(threads) as pool:
-        artist = _Artist(audit, site, Path(scratch), layercam)
-        artist.load_references(findings)
+    with tempfile.TemporaryFile() as scratch, ThreadPoolExecutor(threads) as pool:
+        artist = _Artist(audit, site, scratch, layercam)
+        with Location.of(tempfile.gettempdir()).failing("write to"):
+            artist.load_references(findings)
         waiting: deque[Future[int]] = deque()
         done = 0
-        while (batch := list(islice(jobs, _BATCH))) or waiting:
+        while (batch := _next_batch(jobs)) or waiting:
             if batch:
                 waiting.append(pool.submit(artist.draw, batch))
             if not batch or len(waiting) > threads:
                 done += waiting.popleft().result()
                 on_progress(done, len(findings))
     return evidence
+
+
+def _next_batch(jobs: Iterator[Job]) -> list[Job]:
+    batch, size = [], 0
+    for job in jobs:
+        batch.append(job)
+        size += 0 if job[1] is None else job[1].nbytes
+        if len(batch) == _BATCH or size >= _BATCH_BYTES:
+            break
+    return batch
 
 
 def _audited_pixels(audit: Audit, side: str, wanted: Iterable[str]) -> Iterator[tuple[str, np.ndarray | None]]:
@@ -81,9 +93,9 @@ def _audited_pixels(audit: Audit, side: str, wanted: Iterable[str]) -> Iterator[
 class _Artist:
     """Draws from several threads. A picture that findings share is drawn once."""
 
-    def __init__(self, audit: Audit, site: Location, scratch: Path, layercam: bool) -> None:
+    def __init__(self, audit: Audit, site: Location, scratch: IO[bytes], layercam: bool) -> None:
         self.audit, self.site, self.scratch = audit, site, scratch
-        self.references: dict[str, Path] = {}
+        self.references: dict[str, tuple[int, int]] = {}  # length and offset in the scratch file
         self.paths: dict[tuple, str] = {}
         self.numbers = count()
         self.naming, self.model_in_use = threading.Lock(), threading.Lock()
@@ -98,8 +110,13 @@ class _Artist:
         strangers = {finding["nearest_unrelated_id"] for finding in findings} - {None}
         for image, pixels in _audited_pixels(self.audit, "reference", sources | strangers):
             if pixels is not None:
-                self.references[image] = self.scratch / f"{len(self.references)}.npy"
-                np.save(self.references[image], pixels if image in sources else pictures.plain(pixels))
+                start = self.scratch.tell()
+                np.save(self.scratch, pixels if image in sources else pictures.plain(pixels))
+                self.references[image] = (self.scratch.tell() - start, start)
+        self.scratch.flush()
+
+    def _reference(self, image: str) -> np.ndarray:
+        return np.load(io.BytesIO(os.pread(self.scratch.fileno(), *self.references[image])))
 
     def draw(self, batch: list[Job]) -> int:
         compared = [(pair, job[2]) for job in batch if (pair := self._compare(*job))]
@@ -115,8 +132,8 @@ class _Artist:
     ) -> tuple[np.ndarray, np.ndarray] | None:
         """Draw all but LayerCAM, and return the synthetic and the real picture if both can be shown."""
         if (stranger := finding["nearest_unrelated_id"]) in self.references:
-            found.pictures["unrelated"] = self._plain("reference", stranger, lambda: np.load(self.references[stranger]))
-        reference = np.load(path) if (path := self.references.get(finding["reference_id"])) else None
+            found.pictures["unrelated"] = self._plain("reference", stranger, lambda: self._reference(stranger))
+        reference = self._reference(finding["reference_id"]) if finding["reference_id"] in self.references else None
         if synthetic is None or reference is None:
             for side, role, pixels in (("synthetic", "shipped", synthetic), ("reference", "reference", reference)):
                 if pixels is None:

@@ -10,7 +10,7 @@ from memscan.similarity.planes import to_planes
 # Blue and orange, which colour-blind readers can tell apart.
 _DIFFERS, _MATCHES, _OUTLINE = (235, 120, 20), (0, 125, 255), (60, 255, 255)
 _LEVELS = np.linspace(0, 1, 256)[:, None, None]
-_WINDOW_COLOURS = np.uint8(np.array(_DIFFERS) * (1 - _LEVELS) + np.array(_MATCHES) * _LEVELS)
+_WINDOW_COLOURS = (np.array(_DIFFERS) * (1 - _LEVELS) + np.array(_MATCHES) * _LEVELS).astype(np.uint8)
 _GAP = 6  # pixels between two pictures side by side
 
 

@@ -45,9 +45,22 @@ function ask(items, decision) {
 }
 
 function save(items, decision, reason) {
-  record(items, decision, reason, $("reviewer").value.trim());
+  const time = new Date().toISOString().replace(/\.\d+/, "");
+  const made = decision ? { decision, reason, reviewer: $("reviewer").value.trim(), time } : undefined;
+  const what = items.length > 1 ? countOf(items.length, "finding") : (current.synthetic ?? current.name);
+  steps.push({ words: `${decision || "cleared"} ${what}`, at: current, before: items.map((item) => [item, decisions.get(item.slot)]) });
+  for (const item of items) record(item, made);
   downloaded = false;
   if (decision) current = nextUndecided() ?? current;
+  applyFilters();
+}
+
+function undo() {
+  const step = steps.pop();
+  if (!step) return;
+  for (const [item, made] of step.before) record(item, made);
+  downloaded = false;
+  current = step.at;
   applyFilters();
 }
 
@@ -57,7 +70,7 @@ function nextUndecided() {
 }
 
 const move = (step) => select(shown[shown.indexOf(current) + step] ?? current);
-const undo = (wholeGroup) => current && save(wholeGroup ? currentGroup() : [current], "", "");
+const clear = (wholeGroup) => current && save(wholeGroup ? currentGroup() : [current], "", "");
 const editReason = () => decisions.has(current?.slot) && ask([current], stateOf(current));
 const rememberReviewer = () => withStorage((storage) => storage.setItem(`${PREFIX}reviewer`, $("reviewer").value));
 
@@ -81,6 +94,7 @@ const KEYS = {
   a: () => decide("accepted"),
   r: editReason,
   u: undo,
+  x: clear,
   b: toggleBlink,
   z: toggleSize,
   s: download,
@@ -108,7 +122,8 @@ const BUTTONS = {
   "confirm-group": () => decide("confirmed", true),
   "dismiss-group": () => decide("dismissed", true),
   "reason-button": editReason,
-  clear: () => undo(false),
+  clear: () => clear(false),
+  undo,
   download,
   "help-button": () => $("help").showModal(),
   "help-close": () => $("help").close(),

@@ -3,6 +3,7 @@
 const PREFIX = `memscan/${DATA.formatVersion}/`;
 const ITEMS = [...DATA.gaps, ...DATA.findings];
 const decisions = new Map(); // slot -> {decision, reason, reviewer, time}
+const steps = []; // what can be undone: {words, at, before}
 let storageFailed = false;
 
 function withStorage(use) {
@@ -17,23 +18,19 @@ function withStorage(use) {
 function loadDecision(item) {
   const stored = withStorage((storage) => JSON.parse(storage.getItem(PREFIX + item.slot)));
   // What the site was written with outranks what this browser remembers from another site.
-  const record = stored?.site === DATA.site ? stored : (item.earlier ?? stored);
-  if (record?.decision) decisions.set(item.slot, record);
+  const made = stored?.site === DATA.site ? stored : (item.earlier ?? stored);
+  if (made?.decision) decisions.set(item.slot, made);
   else decisions.delete(item.slot);
 }
 
-/** An empty decision is stored too, so that an undo outlasts a reload. */
-function record(items, decision, reason, reviewer) {
-  const time = new Date().toISOString().replace(/\.\d+/, "");
-  const made = { decision, reason, reviewer, time, site: DATA.site };
-  for (const { slot } of items) {
-    if (decision) decisions.set(slot, made);
-    else decisions.delete(slot);
-    withStorage((storage) => {
-      storage.removeItem(PREFIX + slot); // if there is no room for the new one, the old one must not come back
-      storage.setItem(PREFIX + slot, JSON.stringify(made));
-    });
-  }
+/** No decision is stored too, so that clearing one that the site came with outlasts a reload. */
+function record({ slot }, made) {
+  if (made) decisions.set(slot, made);
+  else decisions.delete(slot);
+  withStorage((storage) => {
+    storage.removeItem(PREFIX + slot); // if there is no room for the new one, the old one must not come back
+    storage.setItem(PREFIX + slot, JSON.stringify({ ...made, site: DATA.site }));
+  });
 }
 
 const stateOf = (item) => decisions.get(item.slot)?.decision ?? "undecided";

@@ -67,7 +67,7 @@ function drawActions(item) {
   }
   for (const control of document.querySelectorAll(".for-finding")) control.hidden = Boolean(item.code);
   $("accept").hidden = !item.code;
-  $("clear").disabled = $("reason-button").disabled = !made;
+  $("clear").hidden = $("reason-button").hidden = !made;
   $("group").hidden ||= currentGroup().length < 2;
   $("group-size").textContent = `All ${currentGroup().length.toLocaleString("en")} of this subject:`;
 }
@@ -75,11 +75,15 @@ function drawActions(item) {
 function drawProgress() {
   const counts = { undecided: 0, confirmed: 0, dismissed: 0 };
   for (const finding of DATA.findings) counts[stateOf(finding)] += 1;
+  const finished = ITEMS.length && ITEMS.every((item) => decisions.has(item.slot));
+  $("finished").hidden = !finished;
   const accepted = DATA.gaps.filter((gap) => stateOf(gap) === "accepted").length;
   const findings = Object.entries(counts).map(([state, count]) => `${count.toLocaleString("en")} ${state}`);
   $("progress").textContent =
     (DATA.findings.length ? `${countOf(DATA.findings.length, "finding")}: ${findings.join(", ")}. ` : "") +
     (DATA.gaps.length ? `${accepted} of ${countOf(DATA.gaps.length, "gap")} accepted.` : "");
+  $("last").hidden = !steps.length;
+  $("last-words").textContent = `You ${steps.at(-1)?.words}.`;
   $("unsaved").hidden = !storageFailed;
 }
 

@@ -32,7 +32,7 @@ class Settings(StrictModel):
 
     # Embedding
     backbone: str = "convnext_atto.d2_in1k"
-    input_size: int = Field(112, ge=32, le=1024)
+    input_size: int = Field(64, ge=32, le=1024)
     model: str | None = None
 
     # Judging
@@ -46,6 +46,7 @@ class Settings(StrictModel):
 
     # Running
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    work: str | None = None
     gpus: int | None = Field(None, ge=1)
     shards: int | None = Field(None, ge=1, le=4096)
     batch_size: int = Field(64, ge=1, le=4096)
@@ -65,6 +66,10 @@ class Settings(StrictModel):
         if self.gpus and self.device == "cpu":
             raise ValueError("gpus can't be set with device = 'cpu'")
         return self
+
+    @property
+    def read_options(self) -> dict[str, Any]:
+        return self.model_dump(include={"subject_pattern", "slice_axis", "max_pixels"})
 
 
 Model = TypeVar("Model", bound=BaseModel)

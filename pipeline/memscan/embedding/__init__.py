@@ -1,0 +1,1 @@
+"""Image and region descriptors: the backbone, its head, training and explanation."""

@@ -1,0 +1,1 @@
+"""FAISS shards over the reference, and what is made of their answers."""

@@ -1,0 +1,75 @@
+"""Nearest image vectors by cosine: exact, or approximate once a reference is large, and on a GPU when asked."""
+
+import threading
+from contextlib import AbstractContextManager, nullcontext
+
+import faiss
+import numpy as np
+
+from memscan.errors import InputError, MemscanError
+
+APPROXIMATE_FROM = 200_000  # vectors in the whole reference; below it, exact search costs less than embedding
+_MIN_TRAINABLE = 10_000  # vectors in one shard
+
+Found = tuple[np.ndarray, np.ndarray]  # N×K similarities, best first, and ids. Where there are too few: -inf and -1
+
+
+class VectorIndex:
+    def __init__(self, vectors: np.ndarray, approximate: bool = False, device: str = "cpu") -> None:
+        self.exact = faiss.IndexFlatIP(vectors.shape[1])
+        self.exact.add(_finite(vectors))
+        self.fast: faiss.Index = self.exact
+        self.turn: AbstractContextManager = nullcontext()
+        if device == "cuda":
+            if not faiss.get_num_gpus():
+                raise InputError("a GPU was asked for, but FAISS can't use one: install faiss-gpu or set device = 'cpu'")
+            self.resources, self.turn = faiss.StandardGpuResources(), threading.Lock()  # not safe across threads
+            self.fast = faiss.index_cpu_to_gpu(self.resources, 0, self.exact)
+        elif approximate and len(vectors) >= _MIN_TRAINABLE:
+            self.coarse = _compressed(_finite(vectors))
+            self.fast = faiss.IndexRefine(self.coarse, self.exact)
+            self.fast.k_factor = 3
+
+    def search(self, queries: np.ndarray, count: int) -> Found:
+        with self.turn:
+            return _padded(*self.fast.search(_finite(queries), count))
+
+    def search_exactly(self, queries: np.ndarray, count: int, without: np.ndarray | None = None) -> Found:
+        """`without` holds ids to pass over."""
+        parameters = None
+        if without is not None:
+            listed = faiss.IDSelectorBatch(without)
+            others = faiss.IDSelectorNot(listed)
+            parameters = faiss.SearchParameters(sel=others)
+        return _padded(*self.exact.search(_finite(queries), count, params=parameters))
+
+
+def merge(answers: list[tuple[np.ndarray, ...]], count: int) -> tuple[np.ndarray, ...]:
+    """The best of several shards' answers. Each starts with similarities and global ids; ties go to the lower id."""
+    columns = [np.concatenate(column, axis=1) for column in zip(*answers, strict=True)]
+    if len(answers) == 1:
+        return tuple(columns)
+    order = np.lexsort((columns[1], -columns[0]), axis=1)[:, :count]
+    return tuple(column[np.arange(len(order))[:, None], order] for column in columns)
+
+
+def _compressed(vectors: np.ndarray) -> faiss.Index:
+    lists, dimensions = int(2 * len(vectors) ** 0.5), vectors.shape[1]
+    codes = dimensions // 2 if dimensions % 2 == 0 else dimensions
+    index = faiss.index_factory(dimensions, f"IVF{lists},PQ{codes}x4fs", faiss.METRIC_INNER_PRODUCT)
+    index.cp.niter, index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 6, 1, 48
+    index.train(vectors)
+    index.add(vectors)
+    index.nprobe = max(32, lists // 20)
+    return index
+
+
+def _finite(vectors: np.ndarray) -> np.ndarray:
+    """FAISS answers a NaN with no neighbours, which would read as clean."""
+    if not np.isfinite(vectors).all():
+        raise MemscanError("a vector to be searched is not finite")
+    return np.ascontiguousarray(vectors, dtype=np.float32)
+
+
+def _padded(similarities: np.ndarray, ids: np.ndarray) -> Found:
+    return np.where(ids < 0, -np.inf, similarities), ids

@@ -1,0 +1,198 @@
+"""How well two aligned planes agree, window by window, and the three figures that a verdict draws from that.
+
+Strangers share edges: any two skulls, ribs or fields of view correlate almost perfectly across the edge. So a window's
+correlation is taken between the gradients *along* its main edge, where only a copy agrees.
+"""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numba import njit
+
+from memscan.similarity.alignment import Alignment, Box
+from memscan.similarity.planes import Plane
+
+CELLS = 3  # a window is CELLS × CELLS cells, and one starts at every cell
+_SIGMA = 1.0  # pixels of smoothing before the gradient
+_USUAL = 0.75  # the correlation at which a window starts to be evidence of a copied region
+_CEILING = 0.98  # more is no more evidence, so that a small, crisp marker can't outweigh anatomy
+_WORST = 16  # windows that set the deviation: about a ninth of the image's side, squared
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Maps over the query plane, with one value a window."""
+
+    correlation: np.ndarray  # -1 to 1
+    difference: np.ndarray  # 1 less the plain gradient correlation
+    query_energy: np.ndarray  # mean squared gradient; 0 outside the overlap
+    reference_energy: np.ndarray
+    clipped: np.ndarray  # bool: part of the window is pure white or black in only one of the planes
+    cell: int  # pixels
+    overlap: float  # the share of the smaller picture that the other covers
+
+
+@dataclass(frozen=True)
+class Region:
+    evidence: float
+    windows: tuple[slice, slice]
+    box: Box
+
+
+def compare_windows(query: Plane, reference: Plane, alignment: Alignment, positions: np.ndarray | None = None) -> Windows:
+    """`positions`, from `residual_flow`, takes the place of the alignment's pose."""
+    height, width = query.pixels.shape
+    zoom = min(max(abs(np.linalg.det(alignment.pose)) ** -0.5, 0.1), 10)  # query pixels to one of the reference's
+    # Blur the sharper plane down to the other, so that resolution is no difference.
+    blurs = 0.5 * query.pitch, 0.5 * reference.pitch * zoom
+    query_sigma, reference_sigma = (math.sqrt(_SIGMA**2 + max(blurs) ** 2 - blur**2) for blur in blurs)
+    smooth = _smooth(reference.pixels, reference_sigma / zoom)
+    if positions is None:
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        moved = cv2.warpAffine(smooth, alignment.pose[:2], (width, height), flags=flags, borderValue=-1e6)
+    else:
+        moved = cv2.remap(smooth, positions, None, cv2.INTER_LINEAR, borderValue=-1e6)
+    cell = 4 * max(1, round(query.pitch / 2))
+    maps = _window_maps(_smooth(query.pixels, query_sigma), moved, alignment.sign, cell)
+    overlap = np.count_nonzero(maps[2]) / maps[2].size * max(1, query.pixels.size / reference.pixels.size / zoom**2)
+    return Windows(maps[0], maps[1], maps[2], maps[3], maps[4] > 0, cell, min(overlap, 1))
+
+
+def agreement(windows: Windows, outside: Region | None = None) -> float:
+    """The median correlation over the anatomy: "is this the same picture?"."""
+    weights = _anatomy(windows.query_energy) + _anatomy(windows.reference_energy)
+    if outside:
+        weights[outside.windows] = 0
+    # Windows that disagree by decree, so that a nearly empty image, or a sliver of overlap, agrees with nothing.
+    doubt = 0.04 * weights.size + weights.sum() * max(0.0, 0.5 / max(windows.overlap, 0.01) - 1)
+    return _weighted_quantile(windows.correlation, weights, weights.sum() / 2 - doubt / 2)
+
+
+def deviation(windows: Windows) -> float:
+    """How much the worst windows on the anatomy differ: "is anything out of place?"."""
+    weights = np.minimum(_anatomy(windows.query_energy), _anatomy(windows.reference_energy))
+    differences = np.where(windows.clipped, 0, windows.difference * weights**2)
+    return float(np.sort(differences, axis=None)[-_WORST:].mean())
+
+
+def anatomy_share(windows: Windows, region: Region) -> float:
+    weights = _anatomy(windows.query_energy) + _anatomy(windows.reference_energy)
+    return float(weights[region.windows].sum() / max(weights.sum(), 1e-6))
+
+
+def best_region(windows: Windows, usual: np.ndarray | None = None) -> Region:
+    """The rectangle with the most evidence of copying: "is part of this the same?".
+
+    `usual` is what other people reach in each window. A window is evidence only as far as it beats that.
+    """
+    bar = _USUAL if usual is None else np.clip(usual, _USUAL, _CEILING)
+    evidence = np.maximum(np.arctanh(np.clip(windows.correlation, 0, _CEILING)) - np.arctanh(bar), -0.5)
+    total, top, left, bottom, right = _best_rectangle(evidence.astype(np.float32))
+    box = (float(left), float(top), right + CELLS - 1.0, bottom + CELLS - 1.0)
+    left_px, top_px, right_px, bottom_px = (windows.cell * edge for edge in box)
+    return Region(total, (slice(top, bottom), slice(left, right)), (left_px, top_px, right_px, bottom_px))
+
+
+def _smooth(pixels: np.ndarray, sigma: float) -> np.ndarray:
+    kernel = cv2.getGaussianKernel(2 * round(2.4 * sigma) + 1, sigma, cv2.CV_32F)
+    return cv2.sepFilter2D(pixels, cv2.CV_32F, kernel, kernel)
+
+
+def _anatomy(energy: np.ndarray) -> np.ndarray:
+    """0 to 1 for each window. The bar follows the image, so that smooth anatomy counts and a noisy background not."""
+    ordered = np.sort(energy, axis=None)
+    running = ordered.cumsum()
+    return np.minimum(energy / max(ordered[np.searchsorted(running, 0.1 * running[-1])], 1e-3), 1)
+
+
+def _weighted_quantile(values: np.ndarray, weights: np.ndarray, below: float) -> float:
+    if below <= 0:
+        return 0.0
+    order = values.argsort(axis=None)
+    return float(values.flat[order[np.searchsorted(weights.ravel()[order].cumsum(), below)]])
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _window_maps(query: np.ndarray, moved: np.ndarray, sign: float, cell: int) -> np.ndarray:
+    """Correlation, difference, both energies and clipping. `moved` is negative outside the reference."""
+    rows, columns = (query.shape[0] - 1) // cell, (query.shape[1] - 1) // cell
+    sums = np.zeros((rows, columns, 16), np.float32)
+    for y in range(0, rows * cell, 2):
+        for x in range(0, columns * cell, 2):
+            into = sums[y // cell, x // cell]
+            a, b, c, d = moved[y, x], moved[y + 1, x + 1], moved[y, x + 1], moved[y + 1, x]
+            if min(a, b, c, d) < 0:
+                into[14] += 1
+                continue
+            rx, ry, value = a - b, c - d, query[y, x]  # along the two diagonals
+            qx, qy = value - query[y + 1, x + 1], query[y, x + 1] - query[y + 1, x]
+            # The square root of each gradient's length, so that one strong edge doesn't speak for its window.
+            tame_q = np.float32(1) / np.sqrt(np.sqrt(qx * qx + qy * qy + np.float32(1)))
+            tame_r = np.float32(1) / np.sqrt(np.sqrt(rx * rx + ry * ry + np.float32(1)))
+            qx, qy, rx, ry = qx * tame_q, qy * tame_q, rx * tame_r, ry * tame_r
+            into[0] += qx
+            into[1] += qy
+            into[2] += rx
+            into[3] += ry
+            into[4] += qx * qx
+            into[5] += qx * qy
+            into[6] += qy * qy
+            into[7] += rx * rx
+            into[8] += rx * ry
+            into[9] += ry * ry
+            into[10] += qx * rx
+            into[11] += qx * ry + qy * rx
+            into[12] += qy * ry
+            into[13] += (value > 251) != ((a if sign > 0 else 255 - a) > 251)
+
+    maps = np.zeros((5, max(rows - CELLS + 1, 1), max(columns - CELLS + 1, 1)), np.float32)
+    count, s = (CELLS * cell // 2) ** 2, np.empty(16, np.float32)
+    for row in range(rows - CELLS + 1):
+        for column in range(columns - CELLS + 1):
+            for i in range(16):
+                total = np.float32(0)
+                for down in range(CELLS):
+                    for across in range(CELLS):
+                        total += sums[row + down, column + across, i]
+                s[i] = total / count
+            if s[14] > 0:
+                continue
+            # Centred, so that a bias field is no difference. The small constant is rounding noise.
+            qxx, qxy, qyy = s[4] - s[0] * s[0], s[5] - s[0] * s[1], s[6] - s[1] * s[1]
+            rxx, rxy, ryy = s[7] - s[2] * s[2], s[8] - s[2] * s[3], s[9] - s[3] * s[3]
+            q, r = max(qxx + qyy, 0) + 0.01, max(rxx + ryy, 0) + 0.01
+            scale = sign / math.sqrt(q * r)
+            cxx, cyy = (s[10] - s[0] * s[2]) * scale, (s[12] - s[1] * s[3]) * scale
+            cxy = (s[11] - s[0] * s[3] - s[1] * s[2]) * scale / 2
+            txx, tyy = ((qxx + 0.005) / q + (rxx + 0.005) / r) / 2, ((qyy + 0.005) / q + (ryy + 0.005) / r) / 2
+            txy = (qxy / q + rxy / r) / 2
+            # The tensor's smaller eigenvalue is the energy along the edge; project the cross terms on its direction.
+            lean = math.sqrt((txx - tyy) ** 2 + 4 * txy * txy) + 1e-6
+            along = cxx + cyy - ((txx - tyy) * (cxx - cyy) + 4 * txy * cxy) / lean
+            maps[0, row, column] = along / (1.002 - lean)
+            maps[1, row, column] = 1 - cxx - cyy
+            maps[2, row, column], maps[3, row, column], maps[4, row, column] = q, r, s[13]
+    return maps
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _best_rectangle(values: np.ndarray) -> tuple[float, int, int, int, int]:
+    """Kadane's algorithm in two dimensions: the greatest sum, then top, left, bottom and right, exclusive."""
+    best = (0.0, 0, 0, 1, 1)
+    for top in range(values.shape[0]):
+        strip = np.zeros(values.shape[1], np.float32)
+        for bottom in range(top, values.shape[0]):
+            running, left, alive = 0.0, 0, False
+            for right in range(values.shape[1]):
+                strip[right] += values[bottom, right]
+                if running <= 0:
+                    running, left = 0.0, right
+                running += strip[right]
+                alive |= running > 0
+                if running > best[0]:
+                    best = (running, top, left, bottom + 1, right + 1)
+            if not alive:  # any rectangle that goes on from here does better without these rows
+                break
+    return best

@@ -1,0 +1,136 @@
+"""Turn decoded pixels, however they were stored, into the grey planes that a scan compares."""
+
+import hashlib
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+AREA = 176 * 176  # pixels in a plane; images are resized to it whole, never cropped
+MAX_ASPECT = 8.0  # a longer strip is squeezed to this
+
+
+@dataclass(frozen=True)
+class Plane:
+    pixels: np.ndarray  # uint8, H×W, spanning 0 to 255
+    source_shape: tuple[int, int]  # of the decoded image
+    name: str = "grey"
+
+    @property
+    def pitch(self) -> float:
+        """Plane pixels between two independent samples: above 1 where a small image was enlarged."""
+        return max(1.0, (self.pixels.size / (self.source_shape[0] * self.source_shape[1])) ** 0.5)
+
+    @property
+    def digest(self) -> int:
+        """Equal for equal pixels. It seeds whatever is random about an image, so names and order don't matter."""
+        return int.from_bytes(hashlib.sha256(self.pixels.tobytes()).digest()[:7])
+
+    @property
+    def from_source(self) -> np.ndarray:
+        return stretch(self.source_shape, self.pixels.shape)
+
+    def at_source_size(self) -> np.ndarray:
+        """Float32 in [0, 1], and no larger than the decoded image, so that changes made to it look native."""
+        shape = self.source_shape if self.pitch > 1 else self.pixels.shape
+        return resize(self.pixels.astype(np.float32) / 255, shape)
+
+
+def stretch(source: tuple[int, ...], target: tuple[int, ...]) -> np.ndarray:
+    """The 3×3 map of pixel centres (x, y) that resizing one shape to another makes."""
+    x, y = target[1] / source[1], target[0] / source[0]
+    return np.array([[x, 0, (x - 1) / 2], [0, y, (y - 1) / 2], [0, 0, 1]])
+
+
+def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Resize without aliasing."""
+    while image.shape[0] >= 2 * shape[0] and image.shape[1] >= 2 * shape[1]:
+        image = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)  # the fast whole-factor path
+    shrink = max(image.shape[0] / shape[0], image.shape[1] / shape[1])
+    method = cv2.INTER_AREA if shrink > 1.2 else cv2.INTER_CUBIC
+    return cv2.resize(image, (shape[1], shape[0]), interpolation=method)
+
+
+def to_planes(pixels: np.ndarray) -> list[Plane]:
+    """The grey picture, then each further picture that the values hold. Empty if every channel is flat.
+
+    Whatever ships can leak, so a colour or alpha channel that differs from the grey picture is a plane too, and so is
+    a narrow band of values that holds much of the image, such as soft tissue in a CT.
+    """
+    source_shape = (pixels.shape[0], pixels.shape[1])
+    shape = _plane_shape(source_shape)
+    deep = pixels.dtype.itemsize > 1
+    channels = [_without_outliers(channel) for channel in np.moveaxis(np.atleast_3d(pixels), 2, 0)]
+    colours = channels[:3] if len(channels) >= 3 else channels[:1]
+    found = {"grey": colours[0] if len(colours) == 1 else cv2.cvtColor(cv2.merge(colours), cv2.COLOR_RGB2GRAY)}
+    if len(channels) > 1:
+        found |= {f"channel_{number}": channel for number, channel in enumerate(channels)}
+
+    planes: list[Plane] = []
+    for name, values in found.items():
+        low, high = cv2.minMaxLoc(values)[:2]
+        if low == high:
+            continue
+        small = resize(values, shape)
+        plane = Plane(_to_bytes(small, low, high), source_shape, name)
+        if any(_same_picture(plane.pixels, earlier.pixels) for earlier in planes):
+            continue
+        planes.append(plane)
+        if deep and (band := _crowded_band(small, low, high)):
+            planes.append(Plane(_to_bytes(small, *band), source_shape, f"{name}_band"))
+    return planes
+
+
+def as_plane(image: np.ndarray) -> Plane:
+    """A grey image in [0, 1] that memscan made itself, through 8 bits as if it had been saved."""
+    saved = cv2.convertScaleAbs(image.clip(0, 1), alpha=255)
+    shape = (image.shape[0], image.shape[1])
+    return next(iter(to_planes(saved)), Plane(np.zeros(_plane_shape(shape), np.uint8), shape))
+
+
+def _plane_shape(shape: tuple[int, int]) -> tuple[int, int]:
+    aspect = min(max(shape[0] / shape[1], 1 / MAX_ASPECT), MAX_ASPECT)
+    return int((AREA * aspect) ** 0.5), int((AREA / aspect) ** 0.5)
+
+
+def _without_outliers(channel: np.ndarray) -> np.ndarray:
+    """Float32, with the few values that lie far outside the picture's range replaced by their neighbours'."""
+    if channel.dtype.itemsize >= 4:
+        channel = channel - np.float64(np.median(channel[::8, ::8]))  # before float32 drops an offset's low digits
+        channel /= np.abs(channel).max() or 1
+    values = np.ascontiguousarray(channel, dtype=np.float32)
+    sample = np.sort(values.ravel()[:: values.size // 4096 | 1])
+    spare = max(2, len(sample) // 500)
+    low, high = float(sample[spare]), float(sample[-1 - spare])
+    low, high = low - (high - low), high + (high - low)
+    least, most = cv2.minMaxLoc(values)[:2]
+    if low == high or (low <= least and most <= high):
+        return values
+    return np.where((values < low) | (values > high), cv2.medianBlur(values, 3).clip(low, high), values)
+
+
+def _to_bytes(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    return cv2.convertScaleAbs(cv2.max(values - np.float32(low), 0), alpha=255 / (high - low))
+
+
+def _same_picture(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether the fine detail of two planes agrees in every part of the image where the first has any."""
+    a, b = (cv2.Laplacian(cv2.pyrDown(image), cv2.CV_32F) for image in (first, second))
+    aa, bb, ab = (cv2.resize(product, (8, 8), interpolation=cv2.INTER_AREA) for product in (a * a, b * b, a * b))
+    return bool(np.all((aa < 4) | (ab * ab > 0.6 * aa * bb)))
+
+
+def _crowded_band(values: np.ndarray, low: float, high: float) -> tuple[float, float] | None:
+    """The narrow band that holds a sixth of the image and would get only a few of 256 levels, if there is one."""
+    sample = np.sort(values[::3, ::3], axis=None)
+    inner = sample[np.searchsorted(sample, low + 0.02 * (high - low)) :]  # a dark background is no such band
+    count = len(sample) // 6
+    if len(inner) <= count:
+        return None
+    widths = inner[count:] - inner[:-count]
+    start = int(widths.argmin())
+    width, middle = float(widths[start]), float(inner[start + count // 2])
+    if not 1e-5 < width / (high - low) < 0.012:
+        return None
+    reach = max(6 * width, 0.03 * (high - low))
+    return middle - reach, middle + reach

@@ -1,0 +1,1 @@
+"""The Ray side of each command. Nothing outside this package imports Ray."""

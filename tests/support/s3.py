@@ -141,7 +141,7 @@ class _Forwarder(BaseHTTPRequestHandler):
         self.wfile.write(content[: len(content) // 2] if fault == "cut" else content)
         upstream.close()
 
-    do_HEAD = do_PUT = do_POST = do_DELETE = do_GET  # noqa: N815
+    do_HEAD = do_PUT = do_POST = do_DELETE = do_GET
 
     def log_message(self, *arguments):
         pass

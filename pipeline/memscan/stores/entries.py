@@ -99,7 +99,7 @@ def _whole(name: str, stream: IO[bytes], size: int, reason: str, status: Status,
         stream.seek(0)
         if size <= MAX_UNKNOWN_BYTES:
             return Entry(name, stream.read(size), reason, status, kind)
-        return Entry(name, None, reason, status, kind, digest=hashlib.file_digest(stream, "sha256").hexdigest())  # type: ignore[arg-type]
+        return Entry(name, None, reason, status, kind, digest=hashlib.file_digest(stream, "sha256").hexdigest())  # type: ignore[call-overload]
     except OSError:
         return Entry(name, None, reason, Status.UNREADABLE, kind)
 

@@ -72,7 +72,7 @@ def _serve() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a codec prints must not reach the replies
     replies.write(b"!")
-    while replies.flush() or sys.stdin.buffer.peek(1):  # type: ignore[attr-defined,func-returns-value]
+    while replies.flush() or sys.stdin.buffer.peek(1):  # type: ignore[union-attr,func-returns-value]
         try:
             pickle.dump(decode(*pickle.load(sys.stdin.buffer)), replies)
         except MemscanError as error:

@@ -1,5 +1,6 @@
 """Requests to S3. Passing errors are retried here, and lasting ones leave as one line without credentials."""
 
+import asyncio
 import functools
 import io
 import os
@@ -13,6 +14,7 @@ from memscan.errors import InputError, MemscanError
 ATTEMPTS = 6
 FIRST_PAUSE = 0.25  # seconds, doubled after each attempt
 PATIENCE = 120  # seconds after which no new attempt starts
+REQUEST_SECONDS = 300  # to send a request, which the socket's read timeout doesn't cover
 CONNECTIONS = 32
 PART_BYTES = 16 * 2**20
 
@@ -27,10 +29,11 @@ class NotSupportedError(MemscanError):
     """The server lacks a feature."""
 
 
-@functools.lru_cache(maxsize=4)
+@functools.cache
 def _connect(process: int, settings: frozenset[tuple[str, str]]) -> Any:
     """The arguments are only the cache's key: a forked process or new settings need a new client."""
     import s3fs
+    from botocore.handlers import add_expect_header
 
     config = {
         "connect_timeout": 10,
@@ -41,7 +44,8 @@ def _connect(process: int, settings: frozenset[tuple[str, str]]) -> Any:
         "request_checksum_calculation": "when_required",
     }
     filesystem = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True, config_kwargs=config)
-    filesystem.connect()
+    # aiohttp would wait without end for a "100 Continue" that some proxies never send.
+    filesystem.connect().meta.events.unregister("before-call.s3", add_expect_header)
     return filesystem
 
 
@@ -52,7 +56,7 @@ def split(uri: str) -> tuple[str, str]:
 
 
 async def _send(client: Any, operation: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    response = await getattr(client, operation)(**arguments)
+    response = await asyncio.wait_for(getattr(client, operation)(**arguments), REQUEST_SECONDS)
     if "Body" in response:  # read here, so that a connection lost halfway is retried too
         body = response["Body"]
         try:

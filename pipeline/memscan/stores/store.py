@@ -85,7 +85,7 @@ class Store:
         return Location("s3://" + os.path.normpath(str(self.base / name).removeprefix("s3://")))
 
     def overlaps(self, other: "Store | Location") -> bool:
-        """Like `root.overlaps`, but also true for a place that a glob would match or search."""
+        """Like `root.overlaps`, but also true for a place that a glob matches."""
         if isinstance(other, Store):
             return self.overlaps(other.root) or other.overlaps(self.root)
         inside = str(other.resolved()).removeprefix(str(self.base.resolved() / ""))

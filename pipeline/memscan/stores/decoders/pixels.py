@@ -61,7 +61,7 @@ def rescaled(array: np.ndarray, slope: float, intercept: float) -> np.ndarray:
     """Apply a header's linear map. One that would flatten the stored values is ignored, since they still ship."""
     if (slope, intercept) == (1, 0) or not (1e-20 < abs(slope) < 1e20 and math.isfinite(intercept)):
         return array
-    result = array.astype(np.float32 if array.itemsize <= 2 or array.dtype == np.float32 else np.float64)
+    result: np.ndarray = array.astype(np.float32 if array.itemsize <= 2 or array.dtype == np.float32 else np.float64)
     result *= slope
     if array.dtype.kind != "f" and abs(intercept) < abs(slope) * 2**20:
         result += intercept

@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import struct
 
 import numpy as np
 from PIL import Image, ImageFile
@@ -35,14 +36,30 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
         raise RefusedError(f"it holds more than {MAX_IMAGES:,} images")
     if kind == "gif" and not data.rstrip(b"\0").endswith(b";"):  # Pillow takes a cut between frames for the end
         raise RefusedError("a truncated gif file")
+    if kind == "bmp":
+        _reveal_padding(image)
     frames, pixels = [], 0
     for number in range(count):
         image.seek(number)
         pixels += image.width * image.height  # the pictures of an MPO file differ in size
         check_size([pixels], options)
         frame = _deep_png(data) if kind == "png" and count == 1 and data[24] == 16 else _frame(image)
-        frames.append(upright(frame, image.getexif().get(_ORIENTATION)))
+        frames.append(upright(frame, _orientation(image)))
     return Decoded(kind, frames)
+
+
+def _orientation(image: Image.Image) -> object:
+    try:
+        return image.getexif().get(_ORIENTATION)
+    except (SyntaxError, ValueError, struct.error):  # viewers show a picture with damaged EXIF as it is stored
+        return None
+
+
+def _reveal_padding(image: ImageFile.ImageFile) -> None:
+    """Pillow drops the fourth byte of a 32-bit BMP, which many programs use as alpha."""
+    tile = image.tile[0]
+    if isinstance(tile.args, tuple) and tile.args[0] == "BGRX":
+        image._mode, image.tile = "RGBA", [tile._replace(args=("BGRA", *tile.args[1:]))]
 
 
 def _deep_png(data: bytes) -> np.ndarray:

@@ -21,7 +21,7 @@ _EMBEDDED = re.compile(rb"<svg[\s>:]|data:image/|iVBORw0KGgo|/9j/[4t2][A-Za-z0-9
 # Each looks behind, so that a run is tried once and the search stays linear.
 _ENCODED = re.compile(rb"(?<![\w+/\\-])[\w+/\\-]{512}|^(?:[A-Za-z0-9+/]{76}\r?\n){8}", re.MULTILINE)
 _NUMERIC = rb'[-+\d.eE\s,;|\[\]()"]'
-_NUMBERS = re.compile(rb"(?<!%s)%s{%d,}" % (_NUMERIC, _NUMERIC, MIN_SIDE**2))
+_NUMBERS = re.compile(rb"(?<!%s)%s{%d,}" % (_NUMERIC, _NUMERIC, 2 * MIN_SIDE))
 _NUMBER = re.compile(rb"\d[\d.]*(?:[eE][-+]?\d+)?")
 
 
@@ -51,9 +51,13 @@ def hidden_picture(data: bytes) -> str | None:
         return "text that describes or points to a picture"
     if _EMBEDDED.search(data) or _ENCODED.search(data):
         return "text with a drawing or encoded data in it"
+    wide_rows = 0
     for run in _NUMBERS.finditer(data):
         numbers = _NUMBER.subn(b"", run[0])[1]
         # A long column of labels has few numbers in a line, and no brackets.
-        if numbers >= MIN_SIDE**2 and (b"[" in run[0] or numbers > (MIN_SIDE - 2) * (run[0].strip().count(b"\n") + 1)):
+        wide = numbers > (MIN_SIDE - 2) * (run[0].strip().count(b"\n") + 1)
+        # Named rows count if their values vary as pixels do, and as yes-or-no labels don't.
+        wide_rows += wide and len(set(_NUMBER.findall(run[0][:4096]))) > MIN_SIDE // 2
+        if wide_rows >= MIN_SIDE or (numbers >= MIN_SIDE**2 and (wide or b"[" in run[0])):
             return "text with a matrix of numbers, which can be a picture"
     return None

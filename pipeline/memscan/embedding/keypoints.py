@@ -37,6 +37,7 @@ def reference_keypoints(image: Prepared) -> Keypoints:
     found = _on_pyramid(image, (300, 60), _DOUBT)
     smaller = cv2.resize(pixels, None, fx=0.5**0.5, fy=0.5**0.5, interpolation=cv2.INTER_AREA)
     for level, (detail, count) in enumerate(zip(detail_levels(smaller, 2), (100, 25), strict=True)):
+        detail.flags.writeable = False  # as a packed pyramid is
         keypoints = _on_level(detail, count, _DOUBT, 2**level)
         keypoints.frames[:, [X, Y, SCALE]] *= 2**0.5
         keypoints.frames[:, [X, Y]] += stretch(smaller.shape, pixels.shape)[0, 2]

@@ -47,8 +47,8 @@ class Reference:
     def images(self, rows: Iterable[int]) -> dict[int, Prepared]:
         found: dict[int, Prepared] = {}
         for own, arrays in self._fetch("images", rows):
-            # A copy frees the transport's buffer, and is writable, which spares the kernels a second compilation.
-            pairs = zip(unpack_planes(dict(arrays, pixels=arrays["pixels"].copy())), arrays["pyramids"].copy(), strict=True)
+            arrays["pyramids"].flags.writeable = False
+            pairs = zip(unpack_planes(arrays), arrays["pyramids"], strict=True)
             found.update(zip(own, map(Prepared._make, pairs), strict=True))
         return found
 

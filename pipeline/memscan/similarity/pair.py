@@ -39,9 +39,9 @@ def widen(query: Prepared, reference: Prepared, local: Alignment, box: Box) -> A
     return refine(query, reference, refine(query, reference, local, (1,), wider), (2, 1))
 
 
-def match_whole(query: Prepared, reference: Prepared, start: Alignment) -> WholeMatch:
+def match_whole(query: Prepared, reference: Prepared, start: Alignment, realign: bool = True) -> WholeMatch:
     """`start` is good to about a pixel."""
-    alignment = refine(query, reference, start, (0,))
+    alignment = refine(query, reference, start, (0,)) if realign else start
     windows = compare_windows(query.plane, reference.plane, alignment, residual_flow(query, reference, alignment))
     return WholeMatch(alignment, windows, agreement(windows))
 

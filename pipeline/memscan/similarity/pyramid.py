@@ -1,5 +1,7 @@
 """A plane's detail at several scales, with brightness and contrast taken out. Alignment and keypoints work on it."""
 
+from itertools import pairwise
+
 import cv2
 import numpy as np
 from numba import njit
@@ -18,7 +20,7 @@ def detail_levels(pixels: np.ndarray, levels: int = LEVELS) -> list[np.ndarray]:
     for _ in range(levels):
         images.append(cv2.pyrDown(images[-1]))
     details = []
-    for image, half in zip(images, images[1:], strict=False):
+    for image, half in pairwise(images):
         size = image.shape[::-1]
         band = cv2.GaussianBlur(image, (5, 5), 0.9) - cv2.pyrUp(cv2.GaussianBlur(half, (7, 7), 1.2), dstsize=size)
         power = cv2.GaussianBlur(cv2.pyrDown(band * band), (9, 9), 1.8)
@@ -32,6 +34,7 @@ def pack_pyramid(pixels: np.ndarray) -> np.ndarray:
     packed = np.zeros(PYRAMID_BYTES, np.int8)
     flat = np.concatenate([level.ravel() for level in detail_levels(pixels)])
     packed[: len(flat)] = flat
+    packed.flags.writeable = False  # like one from another process, so that each kernel is compiled once
     return packed
 
 

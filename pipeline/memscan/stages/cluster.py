@@ -1,0 +1,149 @@
+"""Join the Ray cluster that this process runs on, or start a private Ray that listens on loopback only."""
+
+import logging
+import os
+import socket
+import tempfile
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import ray
+from ray._private import ray_constants
+from ray._private.utils import read_ray_address
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from memscan.errors import InputError, MemscanError
+from memscan.stores import Location
+
+PRIVATE_ENVIRONMENT = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled",
+    "RAY_GRAFANA_HOST": "DISABLED",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback, on Linux too
+    "RAY_AUTH_MODE": "token",  # other users of the machine can reach loopback
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+_OBJECT_STORE_BYTES_PER_CPU = 256 * 2**20  # only batches pass through it
+
+
+@contextmanager
+def ray_session() -> Iterator[None]:
+    if ray.is_initialized():
+        with _quiet():
+            yield
+        return
+    address = os.environ.get("RAY_ADDRESS") or _started_by_hand()
+    with contextmanager(_join)(address) if address not in (None, "", "local") else private_ray(), _quiet():
+        yield
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    with private_environment():
+        cpus = ray._private.utils.get_num_cpus()
+        ray.init(
+            "local",
+            include_dashboard=False,
+            object_store_memory=min(cpus, 16) * _OBJECT_STORE_BYTES_PER_CPU,
+            log_to_driver=False,
+            logging_level=logging.ERROR,
+        )
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def private_environment() -> Iterator[None]:
+    """The environment in which to start Ray's processes.
+
+    Ray asks three cloud metadata addresses at start, even with usage statistics off, unless it finds a cluster's
+    configuration in the home folder. So it gets a home of its own, which links to the user's AWS settings and caches.
+    """
+    home = Path(tempfile.mkdtemp(prefix="memscan-ray-"))
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    for name in (".aws", ".cache", ".config", ".local"):
+        (home / name).symlink_to(Path.home() / name)
+    # These were read when Ray was imported, and the driver must keep them for as long as it is connected.
+    os.environ.update(PRIVATE_ENVIRONMENT)
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    with _environment({"HOME": str(home)}):
+        yield
+
+
+def check_visible(locations: list[Location]) -> None:
+    """Refuse a local path that some node of the cluster doesn't have."""
+    nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
+    local = [location for location in locations if location.is_local]
+    if len(nodes) > 1 and local:
+        probe = ray.remote(num_cpus=0)(require_visible)
+        pinned = (probe.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, soft=True)) for node in nodes)
+        try:
+            ray.get([task.remote(local) for task in pinned])
+        except InputError as error:
+            raise error.cause from None  # type: ignore[attr-defined]
+
+
+def require_visible(locations: list[Location]) -> None:
+    for location in locations:
+        if location.is_local and not location.exists():
+            raise InputError(f"a node of the cluster can't see {location}: use s3:// or a path that every node mounts")
+
+
+def log_folder() -> str:
+    return ray._private.worker._global_node.get_logs_dir_path() if ray._private.worker._global_node else "Ray's logs"
+
+
+def _join(address: str) -> Iterator[None]:
+    try:
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise MemscanError(f"can't join the Ray cluster at {address}: {error}") from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _started_by_hand() -> str | None:
+    """The address that `ray start` left on this machine, if that cluster still runs."""
+    if not (address := read_ray_address()):
+        return None
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host, int(port)), timeout=2).close()
+    except (OSError, ValueError):
+        return None
+    return address
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name) if value is None else os.environ.__setitem__(name, value)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Ray Data keeps writing its own log file; only its console handlers are silenced."""
+    import ray.data  # noqa: F401  # it installs its handlers on import
+
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.data")]
+    consoles = {h: h.level for logger in loggers for h in logger.handlers if isinstance(h, logging.StreamHandler)}
+    for handler in consoles:
+        handler.setLevel(logging.CRITICAL + 1)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="ray")
+            yield
+    finally:
+        for handler, level in consoles.items():
+            handler.setLevel(level)

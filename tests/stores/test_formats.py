@@ -141,3 +141,12 @@ def test_public_samples(read_all):
         assert len(twins) == count and all(np.array_equal(twin, twins[0]) for twin in twins)
     upright = items["exif/Landscape_1.jpg"].pixels.astype(int)
     assert all(np.abs(items[f"exif/Landscape_{n}.jpg"].pixels - upright).mean() < 5 for n in (5, 6, 8))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "u2"])
+@pytest.mark.parametrize("shape", [(25, 27), (2, 25, 27, 3)])
+def test_rle_at_any_depth_and_odd_sizes(read_one, dtype, shape):
+    colour = len(shape) == 4
+    pixels = np.random.default_rng(0).integers(0, 2**16, shape).astype(dtype.replace("i", "u") if colour else dtype)
+    items = read_one(dicom(pixels, "RGB" if colour else "MONOCHROME2", uid.RLELossless))
+    np.testing.assert_array_equal(np.squeeze([item.pixels for item in items]), pixels)

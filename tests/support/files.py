@@ -93,7 +93,8 @@ def dicom(pixels, photometric="MONOCHROME2", syntax=uid.ExplicitVRLittleEndian, 
         dataset.PixelData = pydicom.encaps.encapsulate(frames)
         dataset["PixelData"].VR = "OB"
     elif syntax.is_compressed:
-        dataset.compress(syntax, generate_instance_uid=False)
+        plugin = "pydicom" if syntax == uid.RLELossless else ""  # GDCM, if it is installed, aborts on odd sizes
+        dataset.compress(syntax, encoding_plugin=plugin, generate_instance_uid=False)
     dataset.file_meta.TransferSyntaxUID = syntax
     dataset.update(tags)
     stream = io.BytesIO()

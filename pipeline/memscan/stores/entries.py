@@ -75,13 +75,25 @@ def entries(name: str, stream: IO[bytes], size: int, request: Request) -> Iterat
         raise
     except Exception as error:  # archive libraries raise errors of many kinds on damaged input
         # Every part meets the same damaged directory, and only the first reports it.
-        if request.part == 0 or count:
+        if request.part == 0 or _directory_opens(kind, stream):
             reason = f"a truncated or damaged {kind} file: {count} entries were read ({type(error).__name__})"
             entry_name = f"{name}/part-{request.part}" if request.part else name
             yield _whole(entry_name, stream, size, reason, Status.UNREADABLE, kind)
         return
     if count == 0 and request.part == 0 and request.wanted is Request.wanted:
         yield _whole(name, stream, size, f"an empty {kind} file", Status.SKIPPED, kind)
+
+
+def _directory_opens(kind: str, stream: IO[bytes]) -> bool:
+    from memscan.stores import parquet
+
+    try:
+        (zipfile.ZipFile if kind == "zip" else parquet.open_file)(stream)
+    except MemscanError:
+        raise
+    except Exception:
+        return False
+    return True
 
 
 def _load(name: str, head: bytes, stream: IO[bytes], size: int, request: Request) -> Entry:

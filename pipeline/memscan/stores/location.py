@@ -79,8 +79,7 @@ class Location:
                 return status.st_size, str(status.st_mtime_ns)
             if not self.is_local and s3.split(self.uri)[1]:
                 head = s3.call("head_object", self.uri)
-                if "directory" not in head.get("ContentType", ""):
-                    return head["ContentLength"], s3.etag(head)
+                return head["ContentLength"], s3.etag(head)
         return None
 
     def is_folder(self) -> bool:
@@ -99,7 +98,9 @@ class Location:
         keys = set()
         for page in s3.pages(self.uri, Delimiter="/"):
             keys |= {found["Key"] for found in page.get("Contents", ())}
-            keys |= {found["Prefix"].removesuffix("/") for found in page.get("CommonPrefixes", ())}
+            folders = (found["Prefix"].removesuffix("/") for found in page.get("CommonPrefixes", ()))
+            # Some servers go on listing a folder for a while after its last object is removed.
+            keys |= {key for key in folders if (self / key.rpartition("/")[2]).is_folder()}
         return sorted({key.rpartition("/")[2] for key in keys} - {""})
 
     def read_bytes(self) -> bytes:

@@ -82,7 +82,7 @@ def call(operation: str, uri: str, **arguments: Any) -> dict[str, Any]:
         try:
             settings = frozenset((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
             filesystem = _connect(os.getpid(), settings)
-            return sync(filesystem.loop, _send, filesystem.s3, operation, arguments)
+            response = sync(filesystem.loop, _send, filesystem.s3, operation, arguments)
         except exceptions.ClientError as error:
             cause = _passing_cause(error.response, uri)
         except (*passing, aiohttp.ClientError, OSError, TimeoutError) as error:
@@ -91,6 +91,11 @@ def call(operation: str, uri: str, **arguments: Any) -> dict[str, Any]:
             # Only the kind of error is named: the library's own text may quote the endpoint or a key.
             kind = type(error).__name__
             raise InputError(f"can't use {uri} ({kind}): check the name, AWS credentials and endpoint") from None
+        else:
+            # Servers that keep real folders answer for them as if they were empty objects, but give no ETag.
+            if response.get("ContentLength") == 0 and not etag(response):
+                raise FileNotFoundError(uri)
+            return response
         if attempt == ATTEMPTS or time.monotonic() > deadline:
             break
         time.sleep(FIRST_PAUSE * 2 ** (attempt - 1) * random.uniform(0.5, 1))

@@ -97,5 +97,5 @@ def _open_remote(listed: Listed, place: Location) -> Source:
                 return Source(listed, io.BufferedReader(download, READ_BUFFER), download.size, *download.versions)
         response = s3.call("get_object", place.uri)
     except FileNotFoundError:
-        return Source(listed, problem="can't be opened: no such object")
+        return Source(listed, problem=f"can't be opened: {os.strerror(errno.ENOENT)}")
     return Source(listed, io.BytesIO(response["Body"]), len(response["Body"]), s3.etag(response))

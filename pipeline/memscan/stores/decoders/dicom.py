@@ -11,7 +11,7 @@ from pydicom import uid
 from pydicom.pixels import apply_color_lut, get_decoder
 from pydicom.pixels.utils import as_pixel_options
 
-from memscan.stores.decoders import dicom_jpeg
+from memscan.stores.decoders import dicom_codecs
 from memscan.stores.decoders.pixels import (
     MAX_IMAGES,
     Decoded,
@@ -85,9 +85,9 @@ def _frames(dataset: Any, options: ReadOptions) -> list[np.ndarray]:
     except NotImplementedError:
         raise RefusedError("a DICOM file in a transfer syntax that memscan can't decode, such as video") from None
     if syntax.is_compressed:
-        dicom_jpeg.check_frames(dataset, options)
+        dicom_codecs.check_frames(dataset, options)
     # Frames beyond NumberOfFrames ship too, and pydicom returns them.
-    array, properties = decoder.as_array(dataset, decoding_plugin=dicom_jpeg.plugin_for(syntax))
+    array, properties = decoder.as_array(dataset, decoding_plugin=dicom_codecs.plugin_for(syntax))
     samples = int(properties["samples_per_pixel"])
     stack = numeric(array).reshape(-1, *shape, *([samples] if samples > 1 else []))
     photometric = dataset.get("PhotometricInterpretation")

@@ -1,6 +1,6 @@
-"""Compressed DICOM frames: the choice of codec, and a pydicom plugin for 12-bit and lossless JPEG.
+"""Compressed DICOM frames: the choice of codec, and a pydicom plugin that decodes with imagecodecs.
 
-pydicom's usual plugin for those two is under the GPL. libjpeg-turbo, through imagecodecs, is not.
+pydicom's usual plugin for 12-bit and lossless JPEG is under the GPL, and its own RLE decoder is slow Python.
 """
 
 from typing import Any
@@ -15,7 +15,7 @@ from memscan.stores.decoders.pixels import check_size
 from memscan.stores.items import ReadOptions
 
 _NAME = "memscan"
-_SYNTAXES = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
+_SYNTAXES = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1, uid.RLELossless)
 
 # pydicom looks up this name and `is_available` in a plugin's module.
 DECODER_DEPENDENCIES = dict.fromkeys(_SYNTAXES, ("imagecodecs",))
@@ -28,11 +28,15 @@ def is_available(syntax: str) -> bool:
 def decode_frame(source: bytes, runner: Any) -> bytes:
     import imagecodecs
 
+    dtype = f"<u{runner.bits_allocated // 8}"
+    if runner.transfer_syntax == uid.RLELossless:
+        runner.set_option("planar_configuration", 1)
+        return bytes(imagecodecs.dicomrle_decode(source, dtype))[: runner.frame_length(unit="bytes")]
     # The same space in and out leaves the samples as stored. pydicom converts YBR afterwards.
     space = "RGB" if runner.samples_per_pixel == 3 else None
     frame = imagecodecs.jpeg8_decode(source, colorspace=space, outcolorspace=space)
     runner.set_option("planar_configuration", 0)
-    return frame.astype(f"<u{runner.bits_allocated // 8}").tobytes()
+    return frame.astype(dtype).tobytes()
 
 
 def plugin_for(syntax: uid.UID) -> str:
@@ -45,7 +49,7 @@ def plugin_for(syntax: uid.UID) -> str:
         return "pylibjpeg"
     if syntax in uid.JPEGLSTransferSyntaxes:
         return "pyjpegls"
-    return {uid.JPEGBaseline8Bit: "pillow", uid.RLELossless: "pydicom"}.get(syntax, "")
+    return "pillow" if syntax == uid.JPEGBaseline8Bit else ""
 
 
 def check_frames(dataset: Any, options: ReadOptions) -> None:

@@ -11,25 +11,14 @@ def review(
     decisions: Annotated[
         str | None, typer.Option(metavar="FILE", help="Start from these decisions, such as an earlier audit's.")
     ] = None,
-    layercam: Annotated[bool, typer.Option(help="Draw LayerCAM maps, which take most of the time.")] = True,
+    layercam: Annotated[bool, typer.Option(help="Draw LayerCAM maps, which needs the model and takes longer.")] = True,
 ) -> None:
     """Write an offline site that shows each finding and takes a reviewer's decisions."""
-    from rich.console import Console
-    from rich.progress import Progress
-
+    from memscan.progress import Progress
     from memscan.report.wording import count_of, unused_decisions_sentence
     from memscan.review import review as write_site
 
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
-        task = progress.add_task("Drawing the evidence", total=None)
-        site = write_site(
-            report,
-            out,
-            decisions,
-            layercam=layercam,
-            on_progress=lambda done, total: progress.update(task, completed=done, total=total),
-        )
+    site = write_site(report, out, decisions, layercam=layercam, progress=Progress(shown=True))
     typer.echo(f"{count_of(site.findings, 'finding')} and {count_of(site.gaps, 'gap')} to review. Open {site.page}")
     typer.echo("That folder holds patient data: keep it private, and delete it after sign-off.")
     for warning in site.warnings:

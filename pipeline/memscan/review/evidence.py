@@ -14,6 +14,7 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
+from memscan.errors import InputError
 from memscan.explain import explain_pair
 from memscan.release.audit import Audit
 from memscan.review import pictures
@@ -36,7 +37,7 @@ def gather_evidence(
     findings: list[dict[str, Any]],
     site: Location,
     layercam: bool,
-    on_progress: Callable[[int, int], None],
+    advance: Callable[[], None],
 ) -> list[Evidence]:
     """Reads each store once. The real images wait in a nameless scratch file while the synthetic ones stream past."""
     evidence = [Evidence() for _ in findings]
@@ -56,13 +57,12 @@ def gather_evidence(
         with Location.of(tempfile.gettempdir()).failing("write to"):
             artist.load_references(findings)
         waiting: deque[Future[int]] = deque()
-        done = 0
         while (batch := _next_batch(jobs)) or waiting:
             if batch:
                 waiting.append(pool.submit(artist.draw, batch))
             if not batch or len(waiting) > threads:
-                done += waiting.popleft().result()
-                on_progress(done, len(findings))
+                for _ in range(waiting.popleft().result()):
+                    advance()
     return evidence
 
 
@@ -103,7 +103,10 @@ class _Artist:
         if layercam:
             from memscan.embedding.layercam import LayerCam
 
-            self.layercam = LayerCam(audit.settings)
+            try:
+                self.layercam = LayerCam(audit.settings)
+            except InputError as error:
+                raise InputError(f"{error} (--no-layercam needs no model)") from error
 
     def load_references(self, findings: list[dict[str, Any]]) -> None:
         sources = {finding["reference_id"] for finding in findings}

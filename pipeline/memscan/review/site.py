@@ -2,13 +2,13 @@
 
 import hashlib
 import uuid
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from memscan.progress import Progress
 from memscan.release import decisions as decisions_file
 from memscan.release.audit import Audit, KeyedGap
 from memscan.release.folder import new_folder
@@ -41,14 +41,15 @@ def review(
     decisions: str | Path | Location | None = None,
     *,
     layercam: bool = True,
-    on_progress: Callable[[int, int], None] = lambda done, total: None,
+    progress: Progress | None = None,
 ) -> Site:
     """Write the site into `out`, a new or empty folder or S3 prefix. It opens with `decisions` already made."""
     audit, folder = Audit(report, decisions), Location.of(out)
     findings = _worst_first(audit)
     with new_folder(folder, audit.report.sources, private=True):
         (folder / NOTICE_FILE).write_bytes(NOTICE.encode())
-        evidence = gather_evidence(audit, findings, folder, layercam, on_progress)
+        with (progress or Progress()).stage("evidence", len(findings)) as advance:
+            evidence = gather_evidence(audit, findings, folder, layercam, advance)
         data = {
             "site": uuid.uuid4().hex,
             "formatVersion": decisions_file.FORMAT_VERSION,

@@ -1,1 +1,22 @@
 """Audit a synthetic image release for copies of the real images behind it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from memscan.errors import InputError, MemscanError
+
+if TYPE_CHECKING:
+    from memscan.api import index, scan
+    from memscan.comparison import compare
+    from memscan.stages.train import train
+
+__all__ = ["InputError", "MemscanError", "compare", "index", "scan", "train"]
+
+# Imported on first use, so that `memscan --help` and `memscan.similarity` don't pay for the rest.
+_HOMES = {"scan": "api", "index": "api", "compare": "comparison", "train": "stages.train"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'memscan' has no attribute '{name}'")
+    return getattr(import_module(f"memscan.{_HOMES[name]}"), name)

@@ -63,10 +63,14 @@ def explain_pair(synthetic: np.ndarray, reference: np.ndarray, pair: Mapping[str
         pose = np.array([*(pair[name] for name in ALIGNMENT_COLUMNS), 0, 0, 1]).reshape(3, 3)
         pose = sources[0].plane.from_source @ pose @ np.linalg.inv(queries[0].plane.from_source)
         return _explain(queries[0], sources[0], Alignment(pose, -1.0 if pair["inverted"] else 1.0, 0.0))
-    tried = [_explain(query, source, start) for query in queries for source in sources for start in _starts(query, source)]
+    tried = [
+        _explain(query, source, start) for query in queries for source in sources for start in _starts(query, source)
+    ]
 
     def rank(each: Explanation) -> tuple[int, float]:
-        return -list(Category).index(each.category), each.region_evidence if each.category == Category.PARTIAL else each.agreement
+        return -list(Category).index(
+            each.category
+        ), each.region_evidence if each.category == Category.PARTIAL else each.agreement
 
     return max(tried, key=rank)
 
@@ -85,7 +89,10 @@ def _starts(query: Prepared, source: Prepared) -> list[Alignment]:
     votes = gather_votes(own.frames, similarities, rows, other.frames[nearest], nearest)
     for pose, sign, box in list(zip(votes.poses, votes.signs, votes.boxes.tolist(), strict=True))[:_POSES]:
         local = match_region(query, source, refine(query, source, Alignment(pose, sign, 0.0), (0,), tuple(box)))
-        starts += [local.alignment, refine(query, source, widen(query, source, local.alignment, local.region.box), (0,))]
+        starts += [
+            local.alignment,
+            refine(query, source, widen(query, source, local.alignment, local.region.box), (0,)),
+        ]
     return starts
 
 

@@ -28,7 +28,13 @@ class Progress:
         """Yields a function to call for each finished job. `done` were finished by an earlier run."""
         started = printed = time.perf_counter()
         label, resumed, terminal = name.replace("_", " "), done, self.console.is_terminal
-        columns = ("{task.description:<20}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TimeRemainingColumn())
+        columns = (
+            "{task.description:<20}",
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+            TimeRemainingColumn(),
+        )
         with Bars(*columns, console=self.console, transient=True, disable=not terminal) as bars:
             bar = bars.add_task(label, total=total, completed=done)
 

@@ -38,7 +38,9 @@ class GridPooled(nn.Module):
         return self.backbone(images)
 
     def pool(self, stages: list[Tensor]) -> Tensor:
-        pooled = [nn.functional.adaptive_avg_pool2d(stage, grid) for stage, grid in zip(stages, self.grids, strict=True)]
+        pooled = [
+            nn.functional.adaptive_avg_pool2d(stage, grid) for stage, grid in zip(stages, self.grids, strict=True)
+        ]
         return torch.cat([each.flatten(1) for each in pooled], dim=1)
 
     def forward(self, images: Tensor) -> Tensor:

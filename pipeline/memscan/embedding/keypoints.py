@@ -22,6 +22,7 @@ _DOUBT = 0.07  # a patch this close to symmetric may come out either way up, so 
 # The columns of a frame. The patch's x axis lies at ANGLE, and its y axis is turned the other way if HAND is -1.
 X, Y, SCALE, ANGLE, HAND, SIGN = range(6)
 
+
 class Keypoints(NamedTuple):
     frames: np.ndarray  # float32, N×6, in pixels of the plane
     patches: np.ndarray  # float32, N×PATCH_SIZE, of unit length

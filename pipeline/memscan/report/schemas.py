@@ -12,6 +12,7 @@ REFERENCES_FILE = "references.parquet"
 SOURCES_FILE = "sources.json"
 HTML_FILE = "report.html"
 SUMMARY_FILE = "summary.json"
+FILES = (PAIRS_FILE, IMAGES_FILE, REFERENCES_FILE, SOURCES_FILE, HTML_FILE, SUMMARY_FILE)
 
 
 class Category(StrEnum):
@@ -30,9 +31,7 @@ ALIGNMENT_COLUMNS = ("align_xx", "align_xy", "align_x0", "align_yx", "align_yy",
 
 # Where an image lies and what became of it. `entry` is its id without the slice or frame number: the bytes
 # that `sha256` covers. `file` is the object that holds the entry, which differs for archives and Parquet.
-ITEM = pl.Schema(
-    {"file": pl.String, "entry": pl.String, "sha256": pl.String, "status": pl.String, "reason": pl.String}
-)
+ITEM = pl.Schema({"file": pl.String, "entry": pl.String, "sha256": pl.String, "status": pl.String, "reason": pl.String})
 
 PAIRS = pl.Schema(
     {

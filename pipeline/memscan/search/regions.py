@@ -3,8 +3,9 @@
 All shards share one codebook, so they probe the same lists and their merged answer is that of a single index.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import faiss
 import numpy as np
@@ -21,6 +22,10 @@ class Codebook:
 
     centroids: np.ndarray  # lists × D
     levels: np.ndarray  # D × 16
+
+    @classmethod
+    def stored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(arrays["centroids"], arrays["levels"])
 
     def empty_index(self) -> faiss.IndexIVFPQ:
         lists, dimensions = self.centroids.shape

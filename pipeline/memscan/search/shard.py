@@ -2,50 +2,22 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from memscan.errors import InputError
-from memscan.search.parts import Arrays, from_bytes, unpack_planes
+from memscan.search.layout import DESCRIPTORS, HEADS, PLANES, Layout
+from memscan.search.parts import unpack_planes
 from memscan.search.regions import Codebook, RegionIndex
 from memscan.search.vectors import APPROXIMATE_FROM, Found, VectorIndex
 from memscan.similarity.planes import AREA
 from memscan.similarity.pyramid import PYRAMID_BYTES, pack_pyramid
-from memscan.stores import Location
 
 FLIPS = 4  # a vector's id is row * FLIPS + flip
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Where an index's arrays lie."""
-
-    folder: Location
-    parts: dict[str, int]  # name -> rows, in row order
-
-    @property
-    def rows(self) -> int:
-        return sum(self.parts.values())
-
-    @property
-    def approximate(self) -> bool:
-        return self.rows * FLIPS >= APPROXIMATE_FROM
-
-    def load(self, name: str) -> Arrays:
-        try:
-            return from_bytes((self.folder / name).read_bytes())
-        except FileNotFoundError as error:
-            raise InputError(f"the index in {self.folder} is incomplete: it has no {name}") from error
-
-    def read(self, kind: str, first: int, end: int) -> Iterator[tuple[Arrays, int, slice]]:
-        """Each part that holds some of these rows, with its own first row and the span of it that is wanted."""
-        start = 0
-        for name, rows in self.parts.items():
-            if start < end and start + rows > first:
-                yield self.load(f"{kind}/{name}"), start, slice(max(first - start, 0), min(end - start, rows))
-            start += rows
+def approximate(layout: Layout) -> bool:
+    return layout.rows * FLIPS >= APPROXIMATE_FROM
 
 
 class Shard:
@@ -90,7 +62,7 @@ class Shard:
         count, filled = self.end - self.first, 0
         pixels, pyramids = np.empty((count, AREA), np.uint8), np.empty((count, PYRAMID_BYTES), np.int8)
         shapes = np.empty((count, 4), np.int64)
-        for arrays, _, span in self.layout.read("planes", self.first, self.end):
+        for arrays, _, span in self.layout.read(PLANES, self.first, self.end):
             part = {name: arrays[name][span] for name in ("pixels", "shapes")}
             into = slice(filled, filled + len(part["shapes"]))
             pixels[into], shapes[into], filled = part["pixels"], part["shapes"], into.stop
@@ -98,16 +70,15 @@ class Shard:
         return {"pixels": pixels, "shapes": shapes, "pyramids": pyramids}
 
     def _load_vectors(self) -> VectorIndex:
-        parts = self.layout.read("descriptors", self.first, self.end)
+        parts = self.layout.read(DESCRIPTORS, self.first, self.end)
         vectors = np.concatenate([arrays["vectors"][span] for arrays, _, span in parts])
-        return VectorIndex(vectors.reshape(-1, vectors.shape[2]), self.layout.approximate, self.device)
+        return VectorIndex(vectors.reshape(-1, vectors.shape[2]), approximate(self.layout), self.device)
 
     def _load_regions(self) -> RegionIndex:
         def keypoints() -> Iterator[tuple[np.ndarray, ...]]:
-            for arrays, start, span in self.layout.read("descriptors", self.first, self.end):
+            for arrays, start, span in self.layout.read(DESCRIPTORS, self.first, self.end):
                 owners = arrays["owners"].astype(np.int64)
                 kept = slice(*np.searchsorted(owners, (span.start, span.stop)))
                 yield owners[kept] + start - self.first, arrays["codes"][kept], arrays["frames"][kept]
 
-        fitted = self.layout.load("fit/heads")
-        return RegionIndex(Codebook(fitted["centroids"], fitted["levels"]), self.end - self.first, keypoints())
+        return RegionIndex(Codebook.stored(self.layout.load(HEADS)), self.end - self.first, keypoints())

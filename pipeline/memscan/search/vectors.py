@@ -22,7 +22,9 @@ class VectorIndex:
         self.turn: AbstractContextManager = nullcontext()
         if device == "cuda":
             if not faiss.get_num_gpus():
-                raise InputError("a GPU was asked for, but FAISS can't use one: install faiss-gpu or set device = 'cpu'")
+                raise InputError(
+                    "a GPU was asked for, but FAISS can't use one: install faiss-gpu or set device = 'cpu'"
+                )
             self.resources, self.turn = faiss.StandardGpuResources(), threading.Lock()  # not safe across threads
             self.fast = faiss.index_cpu_to_gpu(self.resources, 0, self.exact)
         elif approximate and len(vectors) >= _MIN_TRAINABLE:

@@ -28,11 +28,15 @@ def gather_votes(
     weights = _distinctness(similarities, people)
     order = np.argsort(rows, axis=None, kind="stable")
     order = order[rows.ravel()[order] >= 0]
-    table = _cluster(frames[order // rows.shape[1]], matched.reshape(-1, 6)[order], rows.ravel()[order], weights.ravel()[order])
+    table = _cluster(
+        frames[order // rows.shape[1]], matched.reshape(-1, 6)[order], rows.ravel()[order], weights.ravel()[order]
+    )
     table = table[np.argsort(-table[:, 1], kind="stable")]
     poses = np.zeros((len(table), 9))
     poses[:, :6], poses[:, 8] = table[:, 8:], 1
-    return Votes(table[:, 0].astype(np.int64), table[:, 1], table[:, 2], poses.reshape(-1, 3, 3), table[:, 3], table[:, 4:8])
+    return Votes(
+        table[:, 0].astype(np.int64), table[:, 1], table[:, 2], poses.reshape(-1, 3, 3), table[:, 3], table[:, 4:8]
+    )
 
 
 @njit(cache=True, nogil=True)
@@ -118,7 +122,9 @@ def _agree(
         agree[j] = False
         if kinds[j] == kinds[seed] and _square(turns[j] - turns[seed]) < 0.25 * _square(turns[seed]):
             arm = (points[j] - points[seed]) * (turns[seed] + turns[j]) * 0.5
-            agree[j] = _square(targets[j] - targets[seed] - arm) < 6 + min(0.04 * _square(arm), 40 + 0.002 * _square(arm))
+            agree[j] = _square(targets[j] - targets[seed] - arm) < 6 + min(
+                0.04 * _square(arm), 40 + 0.002 * _square(arm)
+            )
             total += weights[j] * agree[j]
     return total
 

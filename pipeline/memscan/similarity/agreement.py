@@ -41,7 +41,9 @@ class Region:
     box: Box
 
 
-def compare_windows(query: Plane, reference: Plane, alignment: Alignment, positions: np.ndarray | None = None) -> Windows:
+def compare_windows(
+    query: Plane, reference: Plane, alignment: Alignment, positions: np.ndarray | None = None
+) -> Windows:
     """`positions`, from `residual_flow`, takes the place of the alignment's pose."""
     height, width = query.pixels.shape
     zoom = min(max(abs(np.linalg.det(alignment.pose)) ** -0.5, 0.1), 10)  # query pixels to one of the reference's

@@ -27,7 +27,9 @@ def residual_flow(query: Prepared, reference: Prepared, alignment: Alignment) ->
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _normal_equations(own: np.ndarray, other: np.ndarray, pose: np.ndarray, sign: float, flow: np.ndarray) -> np.ndarray:
+def _normal_equations(
+    own: np.ndarray, other: np.ndarray, pose: np.ndarray, sign: float, flow: np.ndarray
+) -> np.ndarray:
     """For each 2×2 block, the five sums of Lucas-Kanade's equations for the whole flow, not just the next step."""
     terms = np.zeros((flow.shape[0], flow.shape[1], 5), np.float32)
     for y in range(1, own.shape[0] - 1):

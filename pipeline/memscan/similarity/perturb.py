@@ -83,7 +83,9 @@ def graft(rng: Generator, host: np.ndarray, donor: np.ndarray, side: float, move
     """`host` with one square of `donor`, which has its shape: in the same place or, if `moved`, in another."""
     mask = pick_region(rng, donor, side)
     if moved:
-        here, there = (np.argwhere(region >= region.max() / 2).mean(axis=0) for region in (mask, pick_region(rng, host, side)))
+        here, there = (
+            np.argwhere(region >= region.max() / 2).mean(axis=0) for region in (mask, pick_region(rng, host, side))
+        )
         mask, donor = (np.roll(image, (there - here).round().astype(int), axis=(0, 1)) for image in (mask, donor))
     level = np.clip(np.vdot(host, mask) / max(float(np.vdot(donor, mask)), 1e-6), 0.75, 1.33)
     return (host + mask * (np.float32(level) * donor - host)).clip(0, 1)

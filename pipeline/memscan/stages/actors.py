@@ -17,8 +17,9 @@ from ray.actor import ActorHandle
 
 from memscan.embedding.weights import Weights
 from memscan.errors import InputError, MemscanError
+from memscan.search.layout import Layout
 from memscan.search.reference import Call, Reference, shard_bounds
-from memscan.search.shard import Layout, Shard
+from memscan.search.shard import Shard
 from memscan.settings import Settings
 
 ROWS_PER_SHARD = 20_000  # about 2 GB

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 import socket
 import tempfile
 import warnings
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import ray
 from ray._private import ray_constants
-from ray._private.utils import read_ray_address
+from ray._private.utils import get_num_cpus, read_ray_address
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from memscan.errors import InputError, MemscanError
@@ -25,6 +26,7 @@ PRIVATE_ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",  # other users of the machine can reach loopback
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
+_TOKEN = secrets.token_hex(32)  # one for the life of the process, since Ray caches it
 _OBJECT_STORE_BYTES_PER_CPU = 256 * 2**20  # only batches pass through it
 
 
@@ -35,43 +37,45 @@ def ray_session() -> Iterator[None]:
             yield
         return
     address = os.environ.get("RAY_ADDRESS") or _started_by_hand()
-    with contextmanager(_join)(address) if address not in (None, "", "local") else private_ray(), _quiet():
+    with _join(address) if address and address != "local" else private_ray(), _quiet():
         yield
 
 
 @contextmanager
 def private_ray() -> Iterator[None]:
-    with private_environment():
-        cpus = ray._private.utils.get_num_cpus()
-        ray.init(
-            "local",
-            include_dashboard=False,
-            object_store_memory=min(cpus, 16) * _OBJECT_STORE_BYTES_PER_CPU,
-            log_to_driver=False,
-            logging_level=logging.ERROR,
-        )
-    try:
-        yield
-    finally:
-        ray.shutdown()
+    with private_environment() as home:
+        with _environment({"HOME": home}):
+            ray.init(
+                "local",
+                include_dashboard=False,
+                object_store_memory=min(get_num_cpus(), 16) * _OBJECT_STORE_BYTES_PER_CPU,
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+            )
+        try:
+            yield
+        finally:
+            ray.shutdown()
 
 
 @contextmanager
-def private_environment() -> Iterator[None]:
-    """The environment in which to start Ray's processes.
+def private_environment() -> Iterator[str]:
+    """Settings for a private Ray, and the home folder in which to start its processes.
 
     Ray asks three cloud metadata addresses at start, even with usage statistics off, unless it finds a cluster's
     configuration in the home folder. So it gets a home of its own, which links to the user's AWS settings and caches.
     """
-    home = Path(tempfile.mkdtemp(prefix="memscan-ray-"))
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
-    for name in (".aws", ".cache", ".config", ".local"):
-        (home / name).symlink_to(Path.home() / name)
-    # These were read when Ray was imported, and the driver must keep them for as long as it is connected.
-    os.environ.update(PRIVATE_ENVIRONMENT)
-    ray_constants.ENABLE_RAY_CLUSTER = False
-    with _environment({"HOME": str(home)}):
-        yield
+    outward, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False  # read when Ray was imported
+    values = PRIVATE_ENVIRONMENT | {"RAY_AUTH_TOKEN": _TOKEN}
+    with tempfile.TemporaryDirectory(prefix="memscan-ray-", ignore_cleanup_errors=True) as home, _environment(values):
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        for name in (".aws", ".cache", ".config", ".local"):
+            if (Path.home() / name).exists():
+                Path(home, name).symlink_to(Path.home() / name)
+        try:
+            yield home
+        finally:
+            ray_constants.ENABLE_RAY_CLUSTER = outward
 
 
 def check_visible(locations: list[Location]) -> None:
@@ -97,6 +101,7 @@ def log_folder() -> str:
     return ray._private.worker._global_node.get_logs_dir_path() if ray._private.worker._global_node else "Ray's logs"
 
 
+@contextmanager
 def _join(address: str) -> Iterator[None]:
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)

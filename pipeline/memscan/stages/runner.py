@@ -2,16 +2,18 @@
 
 import pickle
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import cv2
+import numpy as np
 import ray
 import ray.data
 
 from memscan.errors import MemscanError
 from memscan.progress import Progress
+from memscan.search.parts import from_bytes
 from memscan.stages.cluster import log_folder, require_visible
 from memscan.stores import Location
 
@@ -36,9 +38,6 @@ class Runner:
             if waiting:
                 self._execute(stage, _Worker(ray.put(task), results, decodes), waiting, advance)
         return [results / _name(number) for number in range(total)]
-
-    def run_one(self, stage: str, task: Callable[[], bytes]) -> bytes:
-        return self.run(stage, lambda _: task(), [None])[0].read_bytes()
 
     def _execute(self, stage: str, worker: "_Worker", waiting: list[dict], advance: Callable[[], None]) -> None:
         context = ray.data.DataContext.get_current().copy()
@@ -90,6 +89,15 @@ class _Worker:
         attempt.write_bytes(b"")
         (self.results / name).write_bytes(task(job, isolated))
         attempt.remove()
+
+
+def in_jobs(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def join_arrays(results: list[Location]) -> np.ndarray:
+    """For tasks that each return one array, named `values`."""
+    return np.concatenate([from_bytes(result.read_bytes())["values"] for result in results])
 
 
 def _name(number: int) -> str:

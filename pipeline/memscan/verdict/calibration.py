@@ -58,6 +58,13 @@ class Strangers(BaseModel):
     agreements: list[float]
     evidence: list[float]
 
+    @classmethod
+    def of(cls, source: Literal["holdout", "reference"], subjects: int, scores: np.ndarray, same_scan: float) -> Self:
+        """From `score_strangers`. A probe that met its own person is no stranger."""
+        agreements, evidence = scores[scores[:, 0] < same_scan, :2].T.round(4).tolist()
+        enough = min(subjects, len(agreements)) >= MIN_SUBJECTS
+        return cls(source=source if enough else "fallback", subjects=subjects, agreements=agreements, evidence=evidence)
+
     def tails(self) -> tuple[Tail, Tail]:
         if self.source == "fallback":
             return _FALLBACK_WHOLE, _FALLBACK_REGION
@@ -78,7 +85,8 @@ UNCALIBRATED = Calibration(strangers=NO_STRANGERS, same_scan=0.6, deviation=0.25
 
 def deviation_threshold(exact: np.ndarray, near: np.ndarray) -> float:
     """Midway, by ratio, between the worst exact copies and the best near ones, and never far into the exact ones."""
-    if not len(exact):
+    exact, near = exact[~np.isnan(exact)], near[~np.isnan(near)]
+    if not len(exact) or not len(near):
         return UNCALIBRATED.deviation
     high, low = max(float(np.quantile(exact, 0.95)), 0.03), float(np.quantile(near, 0.1))
     return max(high, math.sqrt(high * max(low, 0)))

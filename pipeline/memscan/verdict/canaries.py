@@ -83,7 +83,9 @@ def sensitivity(canaries: Sequence[Canary], fates: np.ndarray) -> dict[str, Sens
 
     sizes = {str(side): recall(Category.PARTIAL, side) for side in REGION_SIDES}
     return {
-        category.value: Sensitivity(**dict(recall(category)), by_region_side=sizes if category == Category.PARTIAL else {})
+        category.value: Sensitivity(
+            **dict(recall(category)), by_region_side=sizes if category == Category.PARTIAL else {}
+        )
         for category in (Category.EXACT, Category.NEAR, Category.PARTIAL)
     }
 

@@ -17,7 +17,7 @@ from memscan.verdict.calibration import Yardstick
 from memscan.verdict.candidates import Candidates, Gallery
 from memscan.verdict.inquiry import Inquiry, Outcome
 
-_LISTED = 32  # image vectors retrieved; all but the first few are looked at only after a flag
+LISTED = 32  # image vectors retrieved; all but the first few are looked at only after a flag
 _KEYPOINT_MATCHES = 5
 
 
@@ -57,7 +57,7 @@ class Examiner:
         )
         return [inquiry.run() for inquiry in inquiries]
 
-    def retrieve(self, queries: Sequence[Query], listed: int = _LISTED) -> list[Candidates]:
+    def retrieve(self, queries: Sequence[Query], listed: int = LISTED) -> list[Candidates]:
         images = [prepare(query.plane) for query in queries]
         without = [None if query.without is None else np.flatnonzero(self.people == query.without) for query in queries]
         vectors, novelties = self.describer.describe([query.plane.pixels for query in queries])

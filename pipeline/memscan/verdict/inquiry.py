@@ -42,6 +42,7 @@ class Outcome:
     candidates: Candidates
     agreement: float = 0.0  # the best of any candidate
     evidence: float = 0.0
+    best_row: int = -1  # the one with that agreement
     findings: dict[int, Finding] = field(default_factory=dict)  # by row
     examined: set[int] = field(default_factory=set)  # rows that retrieval brought to verification
     nearest_unrelated: int | None = None
@@ -108,7 +109,9 @@ class Inquiry:
         votes = self.candidates.votes
         assert votes is not None
         known = self.people[list(self.findings)]
-        open_votes = np.flatnonzero(~np.isin(self.people[votes.rows], known)) if self.findings else range(len(votes.rows))
+        open_votes = (
+            np.flatnonzero(~np.isin(self.people[votes.rows], known)) if self.findings else range(len(votes.rows))
+        )
         for first in range(0, len(open_votes), FIRST_VOTES):
             screened = []
             for vote in open_votes[first : first + FIRST_VOTES]:
@@ -135,7 +138,9 @@ class Inquiry:
         """Other rows of each flagged person, which retrieval may have missed if the copy is disguised or partial."""
         strongest = {self.people[row]: each for row, each in sorted(self.findings.items(), key=lambda f: f[1].score)}
         for person, finding in strongest.items():
-            unseen = np.count_nonzero(self.people == person) - np.count_nonzero(self.people[list(self.findings)] == person)
+            unseen = np.count_nonzero(self.people == person) - np.count_nonzero(
+                self.people[list(self.findings)] == person
+            )
             if not unseen:
                 continue
             vector = self.gallery.reference.vectors([finding.row])[finding.row][:1]
@@ -165,7 +170,8 @@ class Inquiry:
         level = match.agreement
         if self.yardstick and level >= self.bars.agreement:
             level = self.rivals.discount_whole(row, level, self.yardstick.whole.median, self.bars.agreement)
-        self.outcome.agreement = max(self.outcome.agreement, level)
+        if level > self.outcome.agreement:
+            self.outcome.agreement, self.outcome.best_row = level, row
         if not self.yardstick or level < self.bars.agreement:
             return False
 

@@ -31,12 +31,12 @@ class Labeller:
         return [self._by_cosine(query) for query in queries]
 
     def label(self, images: Sequence[tuple[list[Plane], int]]) -> list[tuple[Row, list[Row]]]:
-        """For each image's planes, and the images in its file: its columns, and those of its flagged pairs."""
-        queries = [Query(plane, frames * len(planes)) for planes, frames in images for plane in planes]
+        """For each image's planes, and the planes in its file: its columns, and those of its flagged pairs."""
+        queries = [Query(plane, trials) for planes, trials in images for plane in planes]
         outcomes = iter(self.outcomes(queries))
-        return [self._rows([next(outcomes) for _ in planes]) for planes, _ in images]
+        return [self._rows([next(outcomes) for _ in planes], trials) for planes, trials in images]
 
-    def _rows(self, outcomes: list[Outcome]) -> tuple[Row, list[Row]]:
+    def _rows(self, outcomes: list[Outcome], trials: int) -> tuple[Row, list[Row]]:
         yardstick = self.examiner.yardstick
         assert yardstick is not None
         pairs = []
@@ -48,6 +48,7 @@ class Labeller:
         cosine = max(outcome.candidates.similarity for outcome in outcomes)
         scores = (yardstick.score(outcome.agreement, outcome.evidence) for outcome in outcomes)
         image = {
+            "trials": trials,
             "score": max(scores) if self.examiner.settings.verify else cosine,
             "matches_cut": any(outcome.cut for outcome in outcomes),
             "foreign": not pairs and outcomes[0].candidates.novelty > self.novelty,

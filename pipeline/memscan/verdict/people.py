@@ -20,7 +20,9 @@ _LEAST, _MOST = 0.42, 0.85  # bounds on the agreement that links two rows
 _FAR_SAMPLE = 400
 
 
-def neighbour_agreements(reference: Reference, rows: Sequence[int], subjects: np.ndarray) -> np.ndarray:
+def neighbour_agreements(
+    reference: Reference, rows: Sequence[int], subjects: np.ndarray, digests: np.ndarray
+) -> np.ndarray:
     """Rows of (row, other row, agreement, 1 if the other is a far neighbour), among other subjects."""
     own = reference.vectors(rows)
     _, ids = reference.nearest(np.stack([own[row][0] for row in rows]), FLIPS * _FAR)
@@ -28,7 +30,7 @@ def neighbour_agreements(reference: Reference, rows: Sequence[int], subjects: np
     for row, found in zip(rows, ids, strict=True):
         found = found[(found >= 0) & (subjects[found // FLIPS] != subjects[row])]
         listed[row] = found[np.sort(np.unique(found // FLIPS, return_index=True)[1])][:_FAR].tolist()
-    sampled = {row for row in rows if row % (1 + len(subjects) // _FAR_SAMPLE) == 0}
+    sampled = {row for row in rows if digests[row] % (1 + len(subjects) // _FAR_SAMPLE) == 0}
     wanted = [i // FLIPS for row in rows for i in listed[row][:_NEIGHBOURS] + listed[row][-1:] * (row in sampled)]
     images = reference.images([*rows, *wanted])
 

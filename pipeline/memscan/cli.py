@@ -1,0 +1,33 @@
+"""The `memscan` command."""
+
+import sys
+
+import typer
+
+from memscan.commands.check import check
+from memscan.commands.compare import compare
+from memscan.commands.demo import demo
+from memscan.commands.evaluate import evaluate
+from memscan.commands.export import export
+from memscan.commands.review import review
+from memscan.commands.scan import index, scan
+from memscan.commands.schedule import schedule
+from memscan.errors import MemscanError
+
+app = typer.Typer(
+    help="Audit a synthetic image release for copies of the real images that its generator was trained on.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they could print variables, and so pixels
+)
+for command in (demo, scan, index, compare, review, export, check, evaluate, schedule):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="memscan")
+    except MemscanError as error:
+        line = "".join(letter if letter.isprintable() else " " for letter in str(error))
+        print(f"memscan: {line}", file=sys.stderr)
+        sys.exit(error.exit_code)

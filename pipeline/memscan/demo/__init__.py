@@ -1,0 +1,1 @@
+"""A small audit with a known answer, drawn from nothing."""

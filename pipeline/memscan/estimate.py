@@ -1,0 +1,44 @@
+"""`scan --dry-run`: what the stores hold, and what scanning them would take."""
+
+import os
+from typing import Any
+
+from memscan.plan import Where, make_plan
+from memscan.settings import Settings, load_settings
+from memscan.stores import survey
+
+# Measured on the machine of docs/performance.md. Pairs are with and without partial copies.
+_START_SECONDS = 25
+_CORE_SECONDS = {"reference": (0.016, 0.011), "synthetic": (0.016, 0.005), "holdout": (0.018, 0.007)}
+_WORK_BYTES = {"reference": (56_000, 34_000), "synthetic": (120, 120), "holdout": (31_000, 31_000)}
+
+
+def dry_run_lines(
+    stores: dict[str, Any], index: Where | None, out: Where, config: Where | None, settings: dict[str, Any]
+) -> list[str]:
+    lines, seconds, disk, cores = [], 0.0, 0, os.cpu_count() or 1
+    with make_plan(stores, index, out, load_settings(Settings, config, **settings)) as plan:
+        if plan.index:
+            lines.append(f"index: {plan.index.record.files:,} files, {plan.index.layout.rows:,} planes")
+        for name, listing in plan.listings.items():
+            release = {"subject_pattern": None, "all_axes": True} if name == "synthetic" else {}
+            found = survey(listing.store, listing, **plan.settings.read_options | release)
+            about = "about " if found.estimated else ""
+            subjects = "" if release else f", {about}{found.subjects:,} subjects"
+            lines.append(
+                f"{name}: {found.files:,} files ({_size(found.bytes)}), {about}{found.images:,} images{subjects}"
+            )
+            for title, counts in (("formats", found.formats), ("statuses", found.statuses)):
+                lines.append(f"  {title}: " + ", ".join(f"{kind} {count:,}" for kind, count in counts.items()))
+            seconds += found.read_seconds + found.images * _CORE_SECONDS[name][not plan.settings.partial]
+            disk += found.images * _WORK_BYTES[name][not plan.settings.partial]
+    minutes = (_START_SECONDS + seconds / cores) / 60
+    return [
+        *lines,
+        f"Estimated time: {minutes:,.1f} minutes on {cores} cores",
+        f"Estimated disk: {_size(disk)} of work files",
+    ]
+
+
+def _size(count: float) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"

@@ -1,0 +1,145 @@
+"""Check and list everything that a scan or an index build needs, before any of its work starts."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from memscan.embedding.weights import Weights, find_weights
+from memscan.errors import InputError
+from memscan.outputs import keep_apart
+from memscan.report.summary import Sources
+from memscan.search.stored import StoredIndex, open_index
+from memscan.settings import Settings
+from memscan.stores import Listing, Location, list_store, open_store
+
+Where = str | Path
+
+_SHAPE_AN_INDEX = {"subject_pattern", "slice_axis", "input_size", "backbone", "model"}
+_CHANGE_NO_RESULT = {"work", "device", "gpus", "shards", "batch_size"}
+_HASHED_AS_WEIGHTS = {"backbone", "model"}
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    weights: Weights
+    listings: dict[str, Listing]  # "reference" unless there is an index, "synthetic" for a scan, "holdout" if given
+    index: StoredIndex | None
+
+    @property
+    def input_size(self) -> int:
+        return self.weights.card.input_size if self.weights.card else self.settings.input_size
+
+    @property
+    def reference_files(self) -> int:
+        return self.index.record.files if self.index else self.listings["reference"].files
+
+    @property
+    def index_settings(self) -> dict[str, Any]:
+        return self.settings.model_dump(include=_SHAPE_AN_INDEX | {"partial"})
+
+    @property
+    def listing_hashes(self) -> dict[str, str]:
+        stored = (
+            {"reference": self.index.record.listing_hash, "holdout": self.index.record.holdout_hash}
+            if self.index
+            else {}
+        )
+        return {name: value for name, value in stored.items() if value} | {
+            name: each.hash for name, each in self.listings.items()
+        }
+
+    @cached_property
+    def weights_hash(self) -> str:
+        return self.index.record.weights_hash if self.index else self.weights.hash()
+
+    @property
+    def settings_hash(self) -> str:
+        return fingerprint(self.settings.model_dump(exclude=_CHANGE_NO_RESULT | _HASHED_AS_WEIGHTS))
+
+    @property
+    def index_fingerprint(self) -> str:
+        if self.index:
+            return self.index.record.fingerprint
+        hashes = [self.listing_hashes.get(name) for name in ("reference", "holdout")]
+        return fingerprint(version("memscan"), hashes, self.weights_hash, self.settings_hash)
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(version("memscan"), self.index_fingerprint, self.listing_hashes, self.settings_hash)
+
+    @property
+    def locations(self) -> list[Location]:
+        """What every worker must be able to read."""
+        return [listing.store.base for listing in self.listings.values()] + ([self.index.folder] if self.index else [])
+
+    def sources(self) -> Sources:
+        uris = {name: listing.store.uri for name, listing in self.listings.items()}
+        settings = self.settings.model_dump()
+        if self.weights.card or not self.weights.folder.is_local or Path(self.settings.backbone).is_dir():
+            settings["model" if self.weights.card else "backbone"] = str(self.weights.folder)  # absolute
+        return Sources(
+            reference=self.index.record.reference if self.index else uris["reference"],
+            synthetic=uris["synthetic"],
+            holdout=uris.get("holdout"),
+            settings=settings,
+        )
+
+
+@contextmanager
+def make_plan(
+    stores: dict[str, Where | None], index: Where | None, out: Where | None, settings: Settings
+) -> Iterator[Plan]:
+    if bool(stores.get("reference")) == bool(index):
+        raise InputError("give either a reference or an index, not both and not neither")
+    opened = {name: open_store(spec) for name, spec in stores.items() if spec is not None}
+    named = {"index": index, "output": out, "work": settings.work}
+    keep_apart(opened, {name: Location.of(where) for name, where in named.items() if where is not None})
+
+    stored = open_index(Location.of(index)) if index else None
+    if stored:
+        settings = _fitted_to(stored, settings)
+    weights = stored.weights if stored else find_weights(settings.backbone, settings.model)
+    if not settings.verify and not weights.card:
+        raise InputError("verify = false needs a trained model, whose thresholds then label the pairs")
+    with ExitStack() as stack:
+        listings = {
+            name: stack.enter_context(list_store(store, None if name == "synthetic" else settings.subject_pattern))
+            for name, store in opened.items()
+        }
+        yield Plan(settings, weights, listings, stored)
+
+
+def fingerprint(*values: Any) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def settings_for_summary(settings: Settings) -> dict[str, Any]:
+    """Without what may hold a path or part of an id."""
+    values = settings.model_dump(exclude={"work"})
+    private = {"subject_pattern", "model"} | ({"backbone"} if "/" in settings.backbone else set())
+    return values | {name: "(set)" for name in private if values[name]}
+
+
+def _fitted_to(index: StoredIndex, settings: Settings) -> Settings:
+    """A setting that shapes an index is taken from it, unless the user asked for something else."""
+    built, asked = index.record.settings, settings.model_fields_set & _SHAPE_AN_INDEX
+    if settings.partial and not built["partial"]:
+        raise InputError(f"the index in {index.folder} has no regions: build it again, or scan with --no-partial")
+    for name in sorted(asked):
+        if name in _HASHED_AS_WEIGHTS:
+            renamed = name == "model" or settings.backbone != built[name]
+            differs = renamed and find_weights(settings.backbone, settings.model).hash() != index.record.weights_hash
+        else:
+            differs = getattr(settings, name) != built[name]
+        if differs:
+            raise InputError(
+                f"the index in {index.folder} was built with another {name} ({built[name]}): build it again"
+            )
+    return settings.model_copy(update={name: built[name] for name in _SHAPE_AN_INDEX})

@@ -1,0 +1,42 @@
+"""An index with its actors running."""
+
+from dataclasses import dataclass, replace
+
+from memscan.embedding.describe import Describer
+from memscan.embedding.head import Head
+from memscan.plan import Plan
+from memscan.search.layout import HEADS, PEOPLE, Layout
+from memscan.search.reference import Reference
+from memscan.search.stored import StoredIndex
+from memscan.stages.actors import EmbedderPool
+from memscan.verdict.calibration import Calibration, Yardstick
+from memscan.verdict.examine import Examiner
+from memscan.verdict.labels import Labeller
+
+
+@dataclass(frozen=True)
+class Engine:
+    index: StoredIndex
+    examiner: Examiner | None  # None if the reference has no scored image
+    device: str
+
+    def labeller(self, calibration: Calibration) -> Labeller | None:
+        if not self.examiner:
+            return None
+        examiner = replace(self.examiner, yardstick=Yardstick.of(calibration, self.examiner.settings))
+        return Labeller(examiner, self.index.record.card, calibration.novelty)
+
+
+def make_describer(plan: Plan, layout: Layout, embedders: EmbedderPool) -> Describer:
+    fitted = layout.load(HEADS)
+    heads = (Head(*(fitted[f"{kind}_{name}"] for name in Head.__annotations__)) for kind in ("image", "region"))
+    return Describer(embedders, plan.input_size, next(heads), next(heads), trained=plan.weights.card is not None)
+
+
+def make_examiner(
+    plan: Plan, layout: Layout, shards: Reference, embedders: EmbedderPool, same_scan: float
+) -> Examiner | None:
+    if not layout.rows:
+        return None
+    describer, people = make_describer(plan, layout, embedders), layout.load(PEOPLE)["people"]
+    return Examiner(shards, describer, people, plan.settings, same_scan, yardstick=None)

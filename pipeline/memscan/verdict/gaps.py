@@ -1,0 +1,47 @@
+"""The reasons why an audit can't vouch for a release, and the verdict."""
+
+from memscan.report.schemas import Category
+from memscan.report.summary import Gap, GapCode, Sensitivity, Verdict
+from memscan.report.tables import Tally
+from memscan.settings import Settings
+from memscan.verdict.calibration import Strangers
+
+WHOLE_RECALL, PARTIAL_RECALL = 0.95, 0.5  # of canaries
+
+
+def find_gaps(
+    tally: Tally, strangers: Strangers, sensitivity: dict[str, Sensitivity], holdout_changes: int, settings: Settings
+) -> list[Gap]:
+    sides = tally.reference, tally.synthetic
+    empty_sides, scored = sum(not side.scored_entries for side in sides), tally.by_category.total()
+    counts = {
+        GapCode.UNSCORED_REFERENCE: tally.reference.unscored_entries,
+        GapCode.UNSCORED_SYNTHETIC: tally.synthetic.unscored_entries,
+        GapCode.NOTHING_SCORED: empty_sides,
+        GapCode.FEW_SUBJECTS: max(strangers.subjects, 1) if strangers.source == "fallback" else 0,
+        GapCode.LOW_SENSITIVITY: 0 if empty_sides else _missed_canaries(sensitivity, settings),
+        GapCode.MISMATCH: tally.foreign if 2 * tally.foreign > scored else 0,
+        GapCode.HOLDOUT_OVERLAP: sum(side.in_holdout for side in sides),
+        GapCode.CHANGED_INPUT: sum(len(side.changed) for side in sides) + holdout_changes,
+        GapCode.REDUCED_SCAN: (not settings.partial) + (not settings.verify),
+    }
+    return [Gap(code=code, count=count) for code, count in counts.items() if count]
+
+
+def decide(tally: Tally, gaps: list[Gap]) -> Verdict:
+    if tally.pairs:
+        return Verdict.FINDINGS
+    return Verdict.INCONCLUSIVE if gaps else Verdict.NO_FINDINGS
+
+
+def _missed_canaries(sensitivity: dict[str, Sensitivity], settings: Settings) -> int:
+    """Of the kinds whose recall is too low. A kind that couldn't be planted at all counts as one."""
+    kinds = [((Category.EXACT, Category.NEAR), WHOLE_RECALL)]
+    if settings.partial and settings.verify:
+        kinds.append(((Category.PARTIAL,), PARTIAL_RECALL))  # type: ignore[arg-type]
+    missed = 0
+    for categories, least in kinds:
+        planted, found = (sum(getattr(sensitivity[c], name) for c in categories) for name in ("planted", "found"))
+        if not planted or found / planted < least:
+            missed += max(planted - found, 1)
+    return missed

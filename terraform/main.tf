@@ -63,7 +63,7 @@ module "schedule" {
   image         = "${module.registry.url}:${var.image_tag}"
   schedule      = var.schedule
   suspend       = var.suspend
-  cpu_workers   = 2 * var.cpu_nodes.max - 1 # two to a node, less the head's place
+  cpu_workers   = { min = var.min_cpu_workers, max = 2 * var.cpu_nodes.max - 1 } # two to a node, less the head's place
   gpu_workers   = var.gpu_nodes.max
   work          = module.bucket["work"].uri
   scan_settings = var.scan_settings

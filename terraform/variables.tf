@@ -57,6 +57,12 @@ variable "cpu_nodes" {
   default = {}
 }
 
+variable "min_cpu_workers" {
+  description = "The CPU workers that a scheduled job starts with. They hold the index: give one for each 130,000 reference images."
+  type        = number
+  default     = 1
+}
+
 variable "gpu_nodes" {
   description = "Spot instance types with one GPU, 8 vCPUs and 32 GiB, and the most nodes."
   type = object({

@@ -65,6 +65,7 @@ variables {
   zones              = ["us-east-2a", "us-east-2b"]
   image_tag          = "7"
   index              = "v3"
+  min_cpu_workers    = 4
   gpu_nodes          = { max = 3 }
   report_readers     = ["arn:aws:iam::111122223333:role/readers"]
   evidence_reviewers = ["arn:aws:iam::111122223333:role/reviewers"]
@@ -129,7 +130,7 @@ run "whole_deployment" {
     error_message = "The job must not be able to put work files among the reports."
     condition = contains(
       jsondecode(module.access.policies["job"]).Statement,
-      { Effect = "Deny", Action = ["s3:PutObject"], Resource = ["reports/.work/*", "reports/*/.work/*"] },
+      { Effect = "Deny", Action = ["s3:PutObject"], Resource = ["reports/.work/*/*", "reports/*/.work/*/*"] },
     )
   }
 
@@ -153,8 +154,11 @@ run "whole_deployment" {
   }
 
   assert {
-    error_message = "A job must be able to fill the node groups."
-    condition     = yamldecode(module.schedule.rayjob).spec.rayClusterSpec.workerGroupSpecs[*].maxReplicas == [15, 3]
+    error_message = "A job must start with room for the index and no GPU, and be able to fill the node groups."
+    condition = [
+      for group in yamldecode(module.schedule.rayjob).spec.rayClusterSpec.workerGroupSpecs :
+      [group.minReplicas, group.maxReplicas]
+    ] == [[4, 15], [0, 3]]
   }
 
   assert {
@@ -333,7 +337,7 @@ run "schedule" {
     image         = "registry.example/acme:7"
     schedule      = "0 3 * * 1"
     suspend       = true
-    cpu_workers   = 1
+    cpu_workers   = { min = 1, max = 1 }
     gpu_workers   = 1
     locations     = {}
     work          = "s3://work"

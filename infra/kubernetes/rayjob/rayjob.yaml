@@ -1,5 +1,5 @@
 # The one definition of a memscan cluster. The CronJob creates it as it is, the folders in jobs/ change its name and
-# command, and Terraform fills in the values at the anchors `image`, `cpu-workers` and `gpu-workers`.
+# command, and Terraform fills in the values at the anchors `image` and `...-workers`.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata: {name: memscan-schedule, namespace: memscan}
@@ -68,8 +68,9 @@ spec:
     workerGroupSpecs:
       # Two fit on a node of 16 vCPUs and 64 GiB.
       - groupName: cpu
-        replicas: 1
-        minReplicas: 1
+        # Index shards are spread over the nodes that exist when a scan starts, so these must hold the index.
+        replicas: &least-cpu-workers 1
+        minReplicas: *least-cpu-workers
         maxReplicas: &cpu-workers 16
         template:
           metadata: *kept

@@ -71,10 +71,11 @@ locals {
       },
     ],
     # A scan without the setting `work` keeps pixels beside its report, where the report's readers would see them.
+    # Only the folders in .work are refused: every scan puts a marker file there.
     [{
       Effect   = "Deny"
       Action   = ["s3:PutObject"]
-      Resource = formatlist("%s/%s", var.buckets.reports.bucket, [".work/*", "*/.work/*"])
+      Resource = formatlist("%s/%s", var.buckets.reports.bucket, [".work/*/*", "*/.work/*/*"])
     }],
   ) }
 }

@@ -5,11 +5,12 @@ locals {
   files  = yamldecode(file("${local.folder}/kustomization.yaml")).resources
 
   values = {
-    image       = var.image
-    cpu-workers = var.cpu_workers
-    gpu-workers = var.gpu_workers
-    schedule    = var.schedule
-    suspend     = var.suspend
+    image             = var.image
+    cpu-workers       = var.cpu_workers.max
+    least-cpu-workers = var.cpu_workers.min
+    gpu-workers       = var.gpu_workers
+    schedule          = var.schedule
+    suspend           = var.suspend
   }
 
   # A line that ends in `&name value` gets the value of that name.

@@ -14,8 +14,13 @@ variable "suspend" {
 }
 
 variable "cpu_workers" {
-  description = "The most CPU workers of one job."
-  type        = number
+  description = "The CPU workers that a job starts with, and the most that it gets."
+  type        = object({ min = number, max = number })
+
+  validation {
+    condition     = var.cpu_workers.min >= 1 && var.cpu_workers.min <= var.cpu_workers.max
+    error_message = "A job needs at least one CPU worker, and no more than fit on the CPU nodes."
+  }
 }
 
 variable "gpu_workers" {

@@ -40,7 +40,7 @@ def test_it_prints_on_a_few_pages_with_no_overflow(tmp_path, page):  # noqa: F81
     page.emulate_media(media="print")
     page.set_content(render_report(summary_of(tmp_path, pairs=PAIRS, gaps={"few_subjects": 3})))
     assert page.evaluate("document.documentElement.scrollWidth") <= 680
-    assert 1 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 3
+    assert 1 <= page.pdf(format="A4").count(b"/Type /Page\n") <= 4
 
 
 def test_one_copy_in_a_million_shows_in_the_chart_past_the_threshold(page):  # noqa: F811

@@ -34,6 +34,8 @@ def texture(seed):
 def audit(folder, name="report"):
     """The site lists a gap, then ann's three findings, then bob's one."""
     ann, bob = texture(0), texture(1)
+    patched = texture(5)
+    patched[20:60, 20:60] = ann[20:60, 20:60]
     real = {
         "ann.png": png(ann),
         "bob.npy": npy(np.stack([texture(2), bob])),
@@ -43,7 +45,7 @@ def audit(folder, name="report"):
     synthetic = {
         "mirror.png": png(ann[:, ::-1].copy()),
         "s.tar": tar({"a.png": png(ann // 2), "b.png": png(texture(4))}),
-        ODD_NAME: png(texture(5)),
+        ODD_NAME: png(patched),
         "bob.png": png(bob),
         "fine.png": png(texture(6)),
     }
@@ -147,6 +149,10 @@ def test_each_finding_shows_its_own_evidence(page, written):
     expect(page.locator("#over")).to_have_css("clip-path", "inset(0px 0px 0px 60%)")
     press(page, "b")
     expect(page.locator("#over")).to_have_css("animation-name", "blink")
+    press(page, "j", "j")  # a partial copy opens on its region
+    assert likeness("aligned") > 0.7
+    press(page, "w")
+    assert likeness("aligned") < 0.4
     page.get_by_role("option", name="bob.png").click()
     assert likeness("aligned") > 0.9
     expect(page.locator("#unrelated")).to_be_hidden()

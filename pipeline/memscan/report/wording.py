@@ -12,7 +12,7 @@ CATEGORY_NAMES = {
 
 CATEGORY_MEANINGS = {
     Category.EXACT: "The same picture as a real image, even if it was turned, mirrored, resized or blurred.",
-    Category.NEAR: "Clearly the same person's anatomy as a real image, with small differences.",
+    Category.NEAR: "The same anatomy as a real image, with small differences.",
     Category.PARTIAL: "One region comes from a real image, and the rest does not.",
     Category.UNRELATED: "No more like any real image than a stranger's image would be.",
 }
@@ -118,9 +118,9 @@ def chance_sentence(summary: Summary) -> str:
 
 def score_sentence(score: float, summary: Summary) -> str:
     """A score is about -log10 of the chance that an unrelated image scores as high."""
-    scale = f"(score {score:,.1f}; flags start at {summary.thresholds.score:.1f})"
     if not summary.verified:
-        return f"The scan didn't compare the pixels of this pair {scale}."
+        return f"Only a model judged this pair: it put their likeness at {score:.2f}, where 1 is identical."
+    scale = f"(score {score:,.1f}; flags start at {summary.thresholds.score:.1f})"
     if score >= 6:
         return f"The likeness is far beyond chance {scale}."
     odds = float(f"{10**score:.1g}")

@@ -17,6 +17,7 @@ import polars as pl
 from memscan.errors import InputError
 from memscan.explain import explain_pair
 from memscan.release.audit import Audit
+from memscan.report.schemas import Category
 from memscan.review import pictures
 from memscan.stores import Location, open_store, read_images
 
@@ -153,6 +154,10 @@ class _Artist:
             found.pictures[role] = self._shared(name, picture.view)
         found.pictures["aligned"] = self._save(shown.aligned)
         found.pictures["windows"] = self._save(pictures.window_map(shown.reference, shown.window_map, shown.region))
+        # Whole, the two images of a partial copy look like two people, and invite a wrong dismissal.
+        if finding["category"] == Category.PARTIAL and shown.region.any():
+            found.pictures["referenceRegion"] = self._save(pictures.close_up(shown.reference, shown.region))
+            found.pictures["alignedRegion"] = self._save(pictures.close_up(shown.aligned, shown.region))
         return shown.synthetic, shown.reference
 
     def _plain(self, side: str, image: str, pixels: Callable[[], np.ndarray]) -> str:

@@ -33,6 +33,13 @@ def window_map(reference: np.ndarray, correlation: np.ndarray, region: np.ndarra
     return cv2.drawContours(picture, outlines, -1, _OUTLINE, 2)
 
 
+def close_up(picture: np.ndarray, region: np.ndarray) -> np.ndarray:
+    """The region's box, enlarged three times and stretched to full contrast. The region must not be empty."""
+    left, top, width, height = cv2.boundingRect(region.astype(np.uint8))
+    box = cv2.resize(picture[top : top + height, left : left + width], None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC)
+    return cv2.normalize(box, box, 0, 255, cv2.NORM_MINMAX)
+
+
 def layercam(images: Sequence[np.ndarray], maps: Sequence[np.ndarray]) -> np.ndarray:
     """The images side by side, each under its map. The colours differ from the window map's, as the meaning does."""
     height, panels = max(map(len, images)), []

@@ -136,7 +136,7 @@ def _pose(row: dict[str, Any]) -> str:
         "mirrored": row["mirrored"],
         f"turned {turn:.0f}°": turn >= 1,
         "resized": abs(zoom - 1) >= 0.02,
-        "inverted, black for white": row["inverted"],
+        "inverted (black for white)": row["inverted"],
     }
-    taken = ", ".join(step for step, needed in steps.items() if needed)
+    taken = " and ".join(step for step, needed in steps.items() if needed)
     return f"To line up, it was {taken}." if taken else "It lines up without turning or resizing."

@@ -96,6 +96,7 @@ const KEYS = {
   u: undo,
   x: clear,
   b: toggleBlink,
+  w: toggleWhole,
   z: toggleSize,
   s: download,
   "/": () => $("search").focus(),

@@ -6,6 +6,8 @@ for (const finding of DATA.findings) {
   BY_ENTRY.get(finding.entry).push(finding);
 }
 
+let wholeOf = null; // the partial copy that is shown whole instead of close up
+
 function drawDetail() {
   $("empty").hidden = Boolean(current);
   $("empty").textContent = ITEMS.length ? "Nothing is left that matches these filters." : "There is nothing to decide: this audit has no finding and no gap.";
@@ -38,7 +40,13 @@ function drawFinding(finding) {
   };
   for (const [id, text] of Object.entries(texts)) $(id).textContent = text;
 
-  const pictures = { ...finding.pictures, under: finding.pictures.reference, over: finding.pictures.aligned };
+  const pictures = { ...finding.pictures };
+  const close = Boolean(pictures.alignedRegion) && wholeOf !== finding;
+  if (close) Object.assign(pictures, { reference: pictures.referenceRegion, aligned: pictures.alignedRegion });
+  Object.assign(pictures, { under: pictures.reference, over: pictures.aligned });
+  $("pictures").classList.toggle("close", close);
+  $("region").hidden = !pictures.alignedRegion;
+  $("region-words").textContent = close ? "Show the whole images" : "Show the region";
   for (const image of $("pictures").querySelectorAll("img")) {
     const source = pictures[image.id] ?? "";
     if (source === (image.getAttribute("src") ?? "") && image.hidden === !source) continue;
@@ -98,10 +106,16 @@ function slide(step) {
   blink(false);
 }
 
+function toggleWhole() {
+  wholeOf = wholeOf === current ? null : current;
+  drawDetail();
+}
+
 const toggleBlink = () => blink($("blink").ariaPressed !== "true");
 const toggleSize = () => $("pictures").classList.toggle("large");
 
 $("slider").oninput = () => slide(0);
+$("region-button").onclick = toggleWhole;
 $("blink").onclick = toggleBlink;
 for (const frame of document.querySelectorAll(".frame")) {
   frame.onclick = () => {

@@ -12,11 +12,10 @@ COPY README.md pyproject.toml /opt/memscan/
 COPY pipeline /opt/memscan/pipeline
 RUN pip install --no-deps /opt/memscan && pip check
 
-# The default backbone's weights, and those of any other timm names given here, separated by spaces.
+# The weights of the default backbones, and of any other timm names given here, separated by spaces.
 ARG BACKBONES=""
-RUN python -c "import sys, timm; from memscan.settings import Settings; \
-[timm.create_model(name, pretrained=True) for name in (Settings().backbone, *sys.argv[1:])]" ${BACKBONES} \
-    && chmod -R a+rX "${HF_HOME}"
+COPY infra/fetch_weights.py /opt/memscan/
+RUN python /opt/memscan/fetch_weights.py ${BACKBONES} && chmod -R a+rX "${HF_HOME}"
 
 # Unless this file exists, Ray asks three cloud metadata addresses at start, even with usage statistics off.
 RUN useradd --create-home --uid 10001 --user-group memscan && echo '{}' > /home/memscan/ray_bootstrap_config.yaml

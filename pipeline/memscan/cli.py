@@ -12,6 +12,7 @@ from memscan.commands.export import export
 from memscan.commands.review import review
 from memscan.commands.scan import index, scan
 from memscan.commands.schedule import schedule
+from memscan.commands.train import train
 from memscan.errors import MemscanError
 
 app = typer.Typer(
@@ -20,7 +21,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,  # they could print variables, and so pixels
 )
-for command in (demo, scan, index, compare, review, export, check, evaluate, schedule):
+for command in (demo, scan, index, compare, train, review, export, check, evaluate, schedule):
     app.command()(command)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 from memscan.errors import InputError
 from memscan.stores import LOCK_NAME, Location, Store, exclusive
@@ -15,10 +16,10 @@ _MARK = "memscan"  # a file in WORK that says whose folder this is, and holds th
 
 def keep_apart(stores: Mapping[str, Store], others: Mapping[str, Location]) -> None:
     """Refuse stores and outputs that are the same or lie inside one another."""
-    places = {name: store.root for name, store in stores.items()} | dict(others)
+    places: dict[str, Any] = {**stores, **others}  # a store knows best what it overlaps, so stores come first
     for (first, one), (second, other) in combinations(places.items(), 2):
         if one.overlaps(other):
-            raise InputError(f"the {first} ({one}) and the {second} ({other}) are the same or lie inside one another")
+            raise InputError(f"the {first} and the {second} ({other.uri}) are the same or lie inside one another")
 
 
 @dataclass(frozen=True)

@@ -77,9 +77,7 @@ class Head:
         )
 
     def stop(self):
-        self.process.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(15)
+        """Workers end with their raylet. A polite signal would have it drain first."""
         with suppress(ProcessLookupError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()

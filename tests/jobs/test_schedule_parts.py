@@ -16,6 +16,7 @@ from memscan.schedule.releases import find_releases
 from memscan.schedule.webhook import Webhook
 from memscan.settings import Settings, load_settings
 from memscan.stores import Location
+from memscan.training.settings import TrainSettings
 from support.s3 import free_ports
 
 JOBS = Path(__file__).parents[2] / "jobs"
@@ -23,7 +24,7 @@ PLACES = {name: f"s3://bucket/{name}" for name in ("releases", "index", "reports
 FAILED = Row(release="v1", status=Status.FAILED, error="the pattern misses patient-0042.png")
 
 
-@pytest.mark.parametrize(("job", "kind"), [("audit", Settings), ("index", Settings), ("schedule", ScheduleSettings)])
+@pytest.mark.parametrize(("job", "kind"), [("audit", Settings), ("index", Settings), ("train", TrainSettings), ("schedule", ScheduleSettings)])
 def test_example_settings_load(job, kind):
     file = JOBS / job / "settings.toml"
     assert load_settings(kind, file).model_dump(exclude_unset=True) == tomllib.loads(file.read_text())

@@ -99,13 +99,18 @@ def working_dir(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def first_run(head, inputs, receiver, working_dir, tmp_path_factory):
-    """An index build, then the schedule. The release that comes first fails, since its report is damaged."""
-    built = head.submit(
+def index(head, inputs, working_dir):
+    job = head.submit(
         *("--working-dir", working_dir, "--", "memscan", "index", "--config", "settings.toml"),
         *("--reference", str(inputs / "reference"), "--out", str(inputs / "index")),
     )
-    assert built.returncode == 0, built.stdout
+    assert job.returncode == 0, job.stdout
+    return inputs / "index"
+
+
+@pytest.fixture(scope="module")
+def first_run(head, inputs, index, receiver, tmp_path_factory):
+    """The release that comes first fails, since its report is damaged."""
     deployment = Deployment(inputs, Location.of(make_bucket()), tmp_path_factory.mktemp("schedule"))
     (deployment.report("broken") / "summary.json").write_bytes(b"{")
     receiver.status, receiver.posts = 200, []
@@ -126,19 +131,21 @@ def audited(first_run, tmp_path):
     return deployment
 
 
-def test_ad_hoc_audit_with_memscan_shipped_by_the_runtime_environment(head, inputs, working_dir, s3_bucket):
+def test_ad_hoc_audit_with_memscan_shipped_by_the_runtime_environment(head, inputs, index, working_dir, s3_bucket):
     environment = yaml.safe_load((ROOT / "jobs/runtime-env.yaml").read_text())
     assert (ROOT / environment.pop("pip")).is_file()  # the head has these already
     job = head.submit(
         *("--runtime-env-json", json.dumps(environment), "--working-dir", working_dir),
         *("--", "python", "-m", "memscan", "scan", "--config", "settings.toml", "--out", f"{s3_bucket}/report"),
-        *("--reference", str(inputs / "reference"), "--synthetic", str(inputs / "releases/leaky")),
+        *("--index", str(index), "--synthetic", str(inputs / "releases/leaky")),
     )
     assert job.returncode == 0, job.stdout
     report = open_report(f"{s3_bucket}/report")
     assert report.summary.verdict == "findings"
     assert dict(report.pairs().select("synthetic_id", "reference_id").collect().rows()) == COPIES
     assert not any(name.startswith(".") for name in files(report.location))
+    progress = [line for line in job.stdout.split("\n") if " done in " in line]
+    assert progress and all(line.isprintable() for line in progress)
 
 
 def test_schedule_audits_each_marked_release(first_run):

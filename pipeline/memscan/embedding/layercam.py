@@ -16,6 +16,7 @@ from memscan.settings import Settings
 Pair = tuple[np.ndarray, np.ndarray]  # uint8, each H×W of any size
 
 _PIXELS_PER_BATCH = 2**18  # the backward pass keeps every activation
+_LEAST_CELLS = 7  # a side. A coarser stage can't place anything, and counts through the finer ones' gradients
 _GRID = 24  # every pooling grid divides it
 
 
@@ -70,6 +71,7 @@ class LayerCam:
         layers = [
             _to_unit(_resized((gradient * (stage.detach() - plain)).relu().sum(1, keepdim=True), self.size))
             for stage, plain, gradient in zip(stages, empty, gradients, strict=True)
+            if stage is stages[0] or stage.shape[-1] >= _LEAST_CELLS
         ]
         return _to_unit(torch.stack(layers).mean(0))[:, 0]
 

@@ -30,6 +30,7 @@ class Windows:
     query_energy: np.ndarray  # mean squared gradient; 0 outside the overlap
     reference_energy: np.ndarray
     clipped: np.ndarray  # bool: part of the window is pure white or black in only one of the planes
+    fullness: np.ndarray  # the share of the window's pixels that carry its energy: about 0.75 for a texture
     cell: int  # pixels
     overlap: float  # the share of the smaller picture that the other covers
 
@@ -59,17 +60,19 @@ def compare_windows(
     cell = 4 * max(1, round(query.pitch / 2))
     maps = _window_maps(_smooth(query.pixels, query_sigma), moved, alignment.sign, cell)
     overlap = np.count_nonzero(maps[2]) / maps[2].size * max(1, query.pixels.size / reference.pixels.size / zoom**2)
-    return Windows(maps[0], maps[1], maps[2], maps[3], maps[4] > 0, cell, min(overlap, 1))
+    return Windows(maps[0], maps[1], maps[2], maps[3], maps[4] > 0, maps[5], cell, min(overlap, 1))
 
 
 def agreement(windows: Windows, outside: Region | None = None) -> float:
     """The median correlation over the anatomy: "is this the same picture?"."""
-    weights = _anatomy(windows.query_energy) + _anatomy(windows.reference_energy)
+    weights = _weights(windows)
     if outside:
         weights[outside.windows] = 0
     # Windows that disagree by decree, so that a nearly empty image, or a sliver of overlap, agrees with nothing.
-    doubt = 0.04 * weights.size + weights.sum() * max(0.0, 0.5 / max(windows.overlap, 0.01) - 1)
-    return _weighted_quantile(windows.correlation, weights, weights.sum() / 2 - doubt / 2)
+    doubt = 0.03 * weights.size + weights.sum() * max(0.0, 0.5 / max(windows.overlap, 0.01) - 1)
+    # Strangers whose edges happen to coincide also agree a little along them, so take that much off.
+    along, across = (np.arctanh(values.clip(-0.995, 0.995)) for values in (windows.correlation, 1 - windows.difference))
+    return math.tanh(_weighted_quantile(along - 0.3 * across, weights, weights.sum() / 2 - doubt / 2) / 0.7)
 
 
 def deviation(windows: Windows) -> float:
@@ -80,7 +83,7 @@ def deviation(windows: Windows) -> float:
 
 
 def anatomy_share(windows: Windows, region: Region) -> float:
-    weights = _anatomy(windows.query_energy) + _anatomy(windows.reference_energy)
+    weights = _weights(windows)
     return float(weights[region.windows].sum() / max(weights.sum(), 1e-6))
 
 
@@ -91,6 +94,8 @@ def best_region(windows: Windows, usual: np.ndarray | None = None) -> Region:
     """
     bar = _USUAL if usual is None else np.clip(usual, _USUAL, _CEILING)
     evidence = np.maximum(np.arctanh(np.clip(windows.correlation, 0, _CEILING)) - np.arctanh(bar), -0.5)
+    # A corner or a letter on a flat ground is a few numbers, which strangers match by chance.
+    evidence = np.minimum(evidence, evidence * np.clip((windows.fullness - 0.35) / 0.3, 0, 1))
     total, top, left, bottom, right = _best_rectangle(evidence.astype(np.float32))
     box = (float(left), float(top), right + CELLS - 1.0, bottom + CELLS - 1.0)
     left_px, top_px, right_px, bottom_px = (windows.cell * edge for edge in box)
@@ -100,6 +105,11 @@ def best_region(windows: Windows, usual: np.ndarray | None = None) -> Region:
 def _smooth(pixels: np.ndarray, sigma: float) -> np.ndarray:
     kernel = cv2.getGaussianKernel(2 * round(2.4 * sigma) + 1, sigma, cv2.CV_32F)
     return cv2.sepFilter2D(pixels, cv2.CV_32F, kernel, kernel)
+
+
+def _weights(windows: Windows) -> np.ndarray:
+    """The reference counts for more: what has energy in the query alone is often the generator's noise."""
+    return _anatomy(windows.reference_energy) + 0.5 * _anatomy(windows.query_energy)
 
 
 def _anatomy(energy: np.ndarray) -> np.ndarray:
@@ -118,7 +128,7 @@ def _weighted_quantile(values: np.ndarray, weights: np.ndarray, below: float) ->
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _window_maps(query: np.ndarray, moved: np.ndarray, sign: float, cell: int) -> np.ndarray:
-    """Correlation, difference, both energies and clipping. `moved` is negative outside the reference."""
+    """Correlation, difference, both energies, clipping and fullness. `moved` is negative outside the reference."""
     rows, columns = (query.shape[0] - 1) // cell, (query.shape[1] - 1) // cell
     sums = np.zeros((rows, columns, 16), np.float32)
     for y in range(0, rows * cell, 2):
@@ -147,9 +157,10 @@ def _window_maps(query: np.ndarray, moved: np.ndarray, sign: float, cell: int) -
             into[10] += qx * rx
             into[11] += qx * ry + qy * rx
             into[12] += qy * ry
+            into[15] += (rx * rx + ry * ry) ** 2
             into[13] += (value > 251) != ((a if sign > 0 else 255 - a) > 251)
 
-    maps = np.zeros((5, max(rows - CELLS + 1, 1), max(columns - CELLS + 1, 1)), np.float32)
+    maps = np.zeros((6, max(rows - CELLS + 1, 1), max(columns - CELLS + 1, 1)), np.float32)
     count, s = (CELLS * cell // 2) ** 2, np.empty(16, np.float32)
     for row in range(rows - CELLS + 1):
         for column in range(columns - CELLS + 1):
@@ -174,6 +185,7 @@ def _window_maps(query: np.ndarray, moved: np.ndarray, sign: float, cell: int) -
             lean = math.sqrt((txx - tyy) ** 2 + 4 * txy * txy) + 1e-6
             along = cxx + cyy - ((txx - tyy) * (cxx - cyy) + 4 * txy * cxy) / lean
             maps[0, row, column] = along / (1.002 - lean)
+            maps[5, row, column] = (s[7] + s[9]) ** 2 / (s[15] + 1e-6)
             maps[1, row, column] = 1 - cxx - cyy
             maps[2, row, column], maps[3, row, column], maps[4, row, column] = q, r, s[13]
     return maps

@@ -1,9 +1,10 @@
 """Run a stage's jobs as Ray Data tasks. Each job leaves one result file, which is also its mark of completion."""
 
 import pickle
+import uuid
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import cv2
@@ -18,7 +19,7 @@ from memscan.stages.cluster import log_folder, require_visible
 from memscan.stores import Location
 
 Task = Callable[..., bytes]  # takes a job; a task that decodes takes `isolated` too
-_ATTEMPTS = 6
+_ATTEMPTS = 5
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class Runner:
         context.execution_options.preserve_order = False
         with ray.data.DataContext.current(context):
             dataset = ray.data.from_items(waiting, override_num_blocks=len(waiting))
-            dataset = dataset.map_batches(worker.work, batch_size=None, num_cpus=1, max_retries=_ATTEMPTS)
+            dataset = dataset.map_batches(worker.work, batch_size=None, num_cpus=1)
             try:
                 for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
                     for failure in batch["failure"]:
@@ -63,6 +64,7 @@ class _Worker:
     task: "ray.ObjectRef[Task]"
     results: Location
     decodes: bool
+    run: bytes = field(default_factory=lambda: uuid.uuid4().hex.encode())
 
     def work(self, batch: dict[str, Any]) -> dict[str, list[str]]:
         """memscan's own errors come back as values, so that the user reads their one line and not Ray's wrapping."""
@@ -79,16 +81,14 @@ class _Worker:
 
     def _run(self, name: str, job: Any) -> None:
         require_visible([self.results])  # a node may have joined since the start
-        task = ray.get(self.task)
-        if not self.decodes:
-            (self.results / name).write_bytes(task(job))
-            return
+        task, attempts = ray.get(self.task), self.results / f"{name}.started"
+        # Ray Data retries a dead worker's task without end, so the attempts are counted here.
+        earlier = attempts.read_bytes().split() if attempts.exists() else []
+        if earlier.count(self.run) >= _ATTEMPTS:
+            raise MemscanError(f"workers died {_ATTEMPTS} times on one job, perhaps for want of memory")
+        attempts.write_bytes(b" ".join([*earlier, self.run]))
         # If an earlier attempt died, a file may have crashed its decoder: this time, decode in a child process.
-        attempt = self.results / f"{name}.started"
-        isolated = attempt.exists()
-        attempt.write_bytes(b"")
-        (self.results / name).write_bytes(task(job, isolated))
-        attempt.remove()
+        (self.results / name).write_bytes(task(job, bool(earlier)) if self.decodes else task(job))
 
 
 def in_jobs(items: Sequence[Any], size: int) -> list[Sequence[Any]]:

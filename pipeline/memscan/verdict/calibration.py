@@ -45,7 +45,7 @@ class Tail(BaseModel):
 
 
 # A sample can understate a tail but no real set of images has a tighter one than these.
-_LEAST_WHOLE, _LEAST_REGION = Tail(median=0, start=0.1, scale=0.025), Tail(median=0, start=3, scale=1.4)
+_LEAST_WHOLE, _LEAST_REGION = Tail(median=0, start=0.08, scale=0.033), Tail(median=0, start=3, scale=1.65)
 # For want of a sample: wide enough for every kind of image that was tried, and still far below a copy.
 _FALLBACK_WHOLE, _FALLBACK_REGION = Tail(median=0.2, start=0.35, scale=0.05), Tail(median=5, start=12, scale=4)
 

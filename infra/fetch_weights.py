@@ -1,0 +1,10 @@
+"""Put the default backbones, and any named as arguments, in the Hugging Face cache, where memscan finds them."""
+
+import sys
+
+from memscan.embedding.weights import find_weights
+from memscan.settings import Settings
+from memscan.training.settings import TrainSettings
+
+for name in (Settings().backbone, TrainSettings().backbone, *sys.argv[1:]):
+    print(name, find_weights(name).hash())

@@ -18,5 +18,5 @@ lint: install
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --disable-pip-version-check --no-compile --quiet --editable ".[dev]"
+	$(BIN)/pip install --disable-pip-version-check --quiet --editable ".[dev]"
 	touch $@

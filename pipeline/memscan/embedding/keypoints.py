@@ -14,9 +14,9 @@ from memscan.similarity.pyramid import detail_levels, pyramid_level, sample
 
 _RADIUS = 8.5  # pixels of a pyramid level
 _GRID = np.mgrid[-5:6, -5:6].reshape(2, -1).T * (_RADIUS / 5.5)
-_GRID = np.ascontiguousarray(_GRID[np.hypot(*_GRID.T) <= _RADIUS])
-_TAPER = np.exp(-0.7 * (_GRID**2).sum(axis=1) / _RADIUS**2)
-PATCH_SIZE = len(_GRID)
+_ACROSS, _DOWN = np.ascontiguousarray(_GRID[np.hypot(*_GRID.T) <= _RADIUS].T, np.float32)
+_TAPER = np.exp(-0.7 * (_ACROSS**2 + _DOWN**2) / _RADIUS**2)
+PATCH_SIZE = len(_TAPER)
 _DOUBT = 0.07  # a patch this close to symmetric may come out either way up, so a reference indexes both
 
 # The columns of a frame. The patch's x axis lies at ANGLE, and its y axis is turned the other way if HAND is -1.
@@ -133,12 +133,11 @@ def _orient(detail: np.ndarray, blobs: np.ndarray, doubt: float) -> np.ndarray:
 def _cut(detail: np.ndarray, frames: np.ndarray) -> np.ndarray:
     patches = np.empty((len(frames), PATCH_SIZE), np.float32)
     for number in range(len(frames)):
-        frame, patch, power = frames[number], patches[number], 1e-6
-        cos, sin = frame[SCALE] * math.cos(frame[ANGLE]), frame[SCALE] * math.sin(frame[ANGLE])
+        (x, y, scale, angle, hand, sign), patch, power = frames[number], patches[number], np.float32(1e-6)
+        cos, sin = scale * np.cos(angle), scale * np.sin(angle)
         for point in range(PATCH_SIZE):
-            u, v = _GRID[point, 0], _GRID[point, 1] * frame[HAND]
-            value = _TAPER[point] * sample(detail, frame[X] + cos * u - sin * v, frame[Y] + sin * u + cos * v)
+            u, v = _ACROSS[point], _DOWN[point] * hand
+            value = _TAPER[point] * sample(detail, x + cos * u - sin * v, y + sin * u + cos * v)
             patch[point], power = value, power + value * value
-        for point in range(PATCH_SIZE):
-            patch[point] *= frame[SIGN] / math.sqrt(power)
+        patch *= sign / np.sqrt(power)
     return patches

@@ -14,6 +14,8 @@ from memscan.embedding.head import normalize
 
 SLOTS = 1024  # ids set aside for each reference row: id = row * SLOTS + keypoint
 _PROBES = 6
+_ROWS_PER_LIST = 1.25  # about 800 keypoints
+_GROUPED_FROM = 2048  # lists; choosing among more costs less in two steps, a group first
 
 
 @dataclass(frozen=True)
@@ -21,15 +23,20 @@ class Codebook:
     """Plain arrays, so that a stored index doesn't depend on the version of FAISS."""
 
     centroids: np.ndarray  # lists × D
+    groups: np.ndarray  # centroids of those, if they are many
     levels: np.ndarray  # D × 16
 
     @classmethod
     def stored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(arrays["centroids"], arrays["levels"])
+        return cls(arrays["centroids"], arrays["groups"], arrays["levels"])
 
     def empty_index(self) -> faiss.IndexIVFPQ:
         lists, dimensions = self.centroids.shape
-        quantizer = faiss.IndexFlatL2(dimensions)
+        quantizer: faiss.Index = faiss.IndexFlatL2(dimensions)
+        if len(self.groups):
+            quantizer.add(self.groups)
+            quantizer = faiss.IndexIVFFlat(quantizer, dimensions, len(self.groups))
+            quantizer.nprobe = _PROBES
         quantizer.add(self.centroids)
         index = faiss.IndexIVFPQ(quantizer, dimensions, lists, dimensions, 4)
         index.by_residual, index.is_trained = False, True
@@ -45,13 +52,19 @@ def train_codebook(sample: np.ndarray, reference_rows: int) -> Codebook:
     """The number of lists balances choosing them against scanning them."""
     filler = normalize(np.random.default_rng(0).standard_normal((256, sample.shape[1]), np.float32))
     sample = np.concatenate([sample, filler])  # so that even a reference without keypoints trains
-    lists = int(min(24 * reference_rows**0.5, len(sample) / 32))
-    clusters = faiss.Kmeans(sample.shape[1], lists, niter=5, min_points_per_centroid=1, max_points_per_centroid=64)
-    clusters.train(sample)
+    lists = int(min(max(24 * reference_rows**0.5, reference_rows / _ROWS_PER_LIST), len(sample) / 20))
+    centroids = _centroids(sample, lists)
+    groups = _centroids(centroids, int(lists**0.5)) if lists >= _GROUPED_FROM else centroids[:0]
     quantizer = faiss.ProductQuantizer(sample.shape[1], sample.shape[1], 4)
     quantizer.cp.min_points_per_centroid, quantizer.cp.niter = 1, 12
     quantizer.train(sample)
-    return Codebook(clusters.centroids, faiss.vector_to_array(quantizer.centroids).reshape(-1, 16))
+    return Codebook(centroids, groups, faiss.vector_to_array(quantizer.centroids).reshape(-1, 16))
+
+
+def _centroids(points: np.ndarray, count: int) -> np.ndarray:
+    clusters = faiss.Kmeans(points.shape[1], count, niter=4, min_points_per_centroid=1, max_points_per_centroid=64)
+    clusters.train(points)
+    return clusters.centroids
 
 
 class RegionIndex:

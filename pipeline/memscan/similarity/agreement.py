@@ -12,9 +12,9 @@ import numpy as np
 from numba import njit
 
 from memscan.similarity.alignment import Alignment, Box
+from memscan.similarity.gradients import CELLS, window_maps
 from memscan.similarity.planes import Plane
 
-CELLS = 3  # a window is CELLS × CELLS cells, and one starts at every cell
 _SIGMA = 1.0  # pixels of smoothing before the gradient
 _USUAL = 0.75  # the correlation at which a window starts to be evidence of a copied region
 _CEILING = 0.98  # more is no more evidence, so that a small, crisp marker can't outweigh anatomy
@@ -58,7 +58,7 @@ def compare_windows(
     else:
         moved = cv2.remap(smooth, positions, None, cv2.INTER_LINEAR, borderValue=-1e6)
     cell = 4 * max(1, round(query.pitch / 2))
-    maps = _window_maps(_smooth(query.pixels, query_sigma), moved, alignment.sign, cell)
+    maps = window_maps(_smooth(query.pixels, query_sigma), moved, alignment.sign, cell)
     overlap = np.count_nonzero(maps[2]) / maps[2].size * max(1, query.pixels.size / reference.pixels.size / zoom**2)
     return Windows(maps[0], maps[1], maps[2], maps[3], maps[4] > 0, maps[5], cell, min(overlap, 1))
 
@@ -71,7 +71,7 @@ def agreement(windows: Windows, outside: Region | None = None) -> float:
     # Windows that disagree by decree, so that a nearly empty image, or a sliver of overlap, agrees with nothing.
     doubt = 0.03 * weights.size + weights.sum() * max(0.0, 0.5 / max(windows.overlap, 0.01) - 1)
     # Strangers whose edges happen to coincide also agree a little along them, so take that much off.
-    along, across = (np.arctanh(values.clip(-0.995, 0.995)) for values in (windows.correlation, 1 - windows.difference))
+    along, across = _fisher(windows.correlation), _fisher(1 - windows.difference)
     return math.tanh(_weighted_quantile(along - 0.3 * across, weights, weights.sum() / 2 - doubt / 2) / 0.7)
 
 
@@ -92,14 +92,20 @@ def best_region(windows: Windows, usual: np.ndarray | None = None) -> Region:
 
     `usual` is what other people reach in each window. A window is evidence only as far as it beats that.
     """
-    bar = _USUAL if usual is None else np.clip(usual, _USUAL, _CEILING)
-    evidence = np.maximum(np.arctanh(np.clip(windows.correlation, 0, _CEILING)) - np.arctanh(bar), -0.5)
+    bar = np.array(_USUAL, np.float32) if usual is None else np.clip(usual, _USUAL, _CEILING)
+    evidence = np.maximum(_fisher(np.minimum(windows.correlation, _CEILING)) - _fisher(bar), -0.5)
     # A corner or a letter on a flat ground is a few numbers, which strangers match by chance.
     evidence = np.minimum(evidence, evidence * np.clip((windows.fullness - 0.35) / 0.3, 0, 1))
     total, top, left, bottom, right = _best_rectangle(evidence.astype(np.float32))
     box = (float(left), float(top), right + CELLS - 1.0, bottom + CELLS - 1.0)
     left_px, top_px, right_px, bottom_px = (windows.cell * edge for edge in box)
     return Region(total, (slice(top, bottom), slice(left, right)), (left_px, top_px, right_px, bottom_px))
+
+
+def _fisher(correlations: np.ndarray) -> np.ndarray:
+    """numpy's arctanh has no SIMD path on most processors, and its logarithm has."""
+    bounded = np.minimum(np.maximum(correlations, -0.995), 0.995)
+    return 0.5 * np.log((1 + bounded) / (1 - bounded))
 
 
 def _smooth(pixels: np.ndarray, sigma: float) -> np.ndarray:
@@ -114,81 +120,21 @@ def _weights(windows: Windows) -> np.ndarray:
 
 def _anatomy(energy: np.ndarray) -> np.ndarray:
     """0 to 1 for each window. The bar follows the image, so that smooth anatomy counts and a noisy background not."""
-    ordered = np.sort(energy, axis=None)
-    running = ordered.cumsum()
-    return np.minimum(energy / max(ordered[np.searchsorted(running, 0.1 * running[-1])], 1e-3), 1)
-
-
-def _weighted_quantile(values: np.ndarray, weights: np.ndarray, below: float) -> float:
-    if below <= 0:
-        return 0.0
-    order = values.argsort(axis=None)
-    return float(values.flat[order[np.searchsorted(weights.ravel()[order].cumsum(), below)]])
+    return np.minimum(energy / max(_weighted_quantile(energy, energy, 0.1 * float(energy.sum())), 1e-3), 1)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _window_maps(query: np.ndarray, moved: np.ndarray, sign: float, cell: int) -> np.ndarray:
-    """Correlation, difference, both energies, clipping and fullness. `moved` is negative outside the reference."""
-    rows, columns = (query.shape[0] - 1) // cell, (query.shape[1] - 1) // cell
-    sums = np.zeros((rows, columns, 16), np.float32)
-    for y in range(0, rows * cell, 2):
-        for x in range(0, columns * cell, 2):
-            into = sums[y // cell, x // cell]
-            a, b, c, d = moved[y, x], moved[y + 1, x + 1], moved[y, x + 1], moved[y + 1, x]
-            if min(a, b, c, d) < 0:
-                into[14] += 1
-                continue
-            rx, ry, value = a - b, c - d, query[y, x]  # along the two diagonals
-            qx, qy = value - query[y + 1, x + 1], query[y, x + 1] - query[y + 1, x]
-            # The square root of each gradient's length, so that one strong edge doesn't speak for its window.
-            tame_q = np.float32(1) / np.sqrt(np.sqrt(qx * qx + qy * qy + np.float32(1)))
-            tame_r = np.float32(1) / np.sqrt(np.sqrt(rx * rx + ry * ry + np.float32(1)))
-            qx, qy, rx, ry = qx * tame_q, qy * tame_q, rx * tame_r, ry * tame_r
-            into[0] += qx
-            into[1] += qy
-            into[2] += rx
-            into[3] += ry
-            into[4] += qx * qx
-            into[5] += qx * qy
-            into[6] += qy * qy
-            into[7] += rx * rx
-            into[8] += rx * ry
-            into[9] += ry * ry
-            into[10] += qx * rx
-            into[11] += qx * ry + qy * rx
-            into[12] += qy * ry
-            into[15] += (rx * rx + ry * ry) ** 2
-            into[13] += (value > 251) != ((a if sign > 0 else 255 - a) > 251)
-
-    maps = np.zeros((6, max(rows - CELLS + 1, 1), max(columns - CELLS + 1, 1)), np.float32)
-    count, s = (CELLS * cell // 2) ** 2, np.empty(16, np.float32)
-    for row in range(rows - CELLS + 1):
-        for column in range(columns - CELLS + 1):
-            for i in range(16):
-                total = np.float32(0)
-                for down in range(CELLS):
-                    for across in range(CELLS):
-                        total += sums[row + down, column + across, i]
-                s[i] = total / count
-            if s[14] > 0:
-                continue
-            # Centred, so that a bias field is no difference. The small constant is rounding noise.
-            qxx, qxy, qyy = s[4] - s[0] * s[0], s[5] - s[0] * s[1], s[6] - s[1] * s[1]
-            rxx, rxy, ryy = s[7] - s[2] * s[2], s[8] - s[2] * s[3], s[9] - s[3] * s[3]
-            q, r = max(qxx + qyy, 0) + 0.01, max(rxx + ryy, 0) + 0.01
-            scale = sign / math.sqrt(q * r)
-            cxx, cyy = (s[10] - s[0] * s[2]) * scale, (s[12] - s[1] * s[3]) * scale
-            cxy = (s[11] - s[0] * s[3] - s[1] * s[2]) * scale / 2
-            txx, tyy = ((qxx + 0.005) / q + (rxx + 0.005) / r) / 2, ((qyy + 0.005) / q + (ryy + 0.005) / r) / 2
-            txy = (qxy / q + rxy / r) / 2
-            # The tensor's smaller eigenvalue is the energy along the edge; project the cross terms on its direction.
-            lean = math.sqrt((txx - tyy) ** 2 + 4 * txy * txy) + 1e-6
-            along = cxx + cyy - ((txx - tyy) * (cxx - cyy) + 4 * txy * cxy) / lean
-            maps[0, row, column] = along / (1.002 - lean)
-            maps[5, row, column] = (s[7] + s[9]) ** 2 / (s[15] + 1e-6)
-            maps[1, row, column] = 1 - cxx - cyy
-            maps[2, row, column], maps[3, row, column], maps[4, row, column] = q, r, s[13]
-    return maps
+def _weighted_quantile(values: np.ndarray, weights: np.ndarray, below: float) -> float:
+    """The value under which the weights add up to `below`. Bisection, with SIMD sums, takes a tenth of a sort's time."""
+    if below <= 0:
+        return 0.0
+    flat, masses, low, high = values.ravel(), weights.ravel(), values.min(), values.max()
+    for _ in range(20):
+        middle, total = np.float32(0.5 * (low + high)), np.float32(0)
+        for i in range(len(flat)):
+            total += masses[i] * np.float32(flat[i] <= middle)
+        low, high = (middle, high) if total < below else (low, middle)
+    return high
 
 
 @njit(cache=True, nogil=True, fastmath=True)

@@ -17,6 +17,8 @@ from memscan.similarity.pyramid import LEVELS, pack_pyramid, pyramid_level, samp
 Box = tuple[float, float, float, float]  # left, top, right, bottom, in pixels of the query plane
 EVERYWHERE: Box = (0.0, 0.0, 1e4, 1e4)
 _START_ANGLES = np.radians([0.0, -11.0, 11.0])
+# The rows of a table of points, after the query's derivatives by the pose's six parameters.
+_X, _Y, _QUERY, _OWN, _VALUE = range(6, 11)
 
 
 class Prepared(NamedTuple):
@@ -109,42 +111,22 @@ def _descend(
     points_wanted = 400 if level > 1 or box[2] < EVERYWHERE[2] else 1500
     stride = max(1, round(math.sqrt((right - left) * (bottom - top) / points_wanted)))
     middle_x, middle_y, reach = (left + right) / 2, (top + bottom) / 2, max(right - left, bottom - top) / 2
-
-    # One row a point: x, y, the query's value, then its derivatives by the six parameters.
-    points = np.empty((((right - left) // stride + 1) * ((bottom - top) // stride + 1), 9))
-    normal, count = np.zeros((6, 6)), 0
-    for y in range(top, bottom, stride):
-        for x in range(left, right, stride):
-            dx = 0.5 * (np.float64(query[y, x + 1]) - query[y, x - 1])
-            dy = 0.5 * (np.float64(query[y + 1, x]) - query[y - 1, x])
-            if dx * dx + dy * dy < 9:
-                continue
-            u, v, point = (x - middle_x) / reach, (y - middle_y) / reach, points[count]
-            point[0], point[1], point[2] = x * grow, y * grow, query[y, x]
-            point[3], point[4], point[5], point[6], point[7], point[8] = dx * u, dx * v, dx, dy * u, dy * v, dy
-            for i in range(6):
-                for j in range(6):
-                    normal[i, j] += point[3 + i] * point[3 + j]
-            count += 1
+    points, count = _points(query, left, top, right, bottom, stride)
     if count < 12:
         return start, 0.0
+    normal = np.empty((6, 6))
+    for i in range(6):
+        for j in range(i + 1):
+            normal[i, j] = normal[j, i] = _dot(points[i], points[j], count)
     damping = 0.005 * (normal[2, 2] + normal[5, 5])
     for i in range(6):
         normal[i, i] += damping
 
     pose, best, best_correlation = start.copy(), start, -1.0
+    own, values, toward = points[_OWN], points[_VALUE], np.empty(6)
     for _ in range(steps):
-        toward, own = np.zeros(6), np.zeros(6)
-        qq, rr, qr = 1.0, 1.0, 0.0
-        for point in points[:count]:
-            at_x = (pose[0, 0] * point[0] + pose[0, 1] * point[1] + pose[0, 2]) * shrink
-            at_y = (pose[1, 0] * point[0] + pose[1, 1] * point[1] + pose[1, 2]) * shrink
-            value = sign * sample(reference, at_x, at_y)
-            if value != 0:
-                qq, rr, qr = qq + point[2] * point[2], rr + value * value, qr + point[2] * value
-                for i in range(6):
-                    toward[i] += point[3 + i] * value
-                    own[i] += point[3 + i] * point[2]
+        _look_up(points, count, reference, pose, grow, shrink, sign)
+        qq, rr, qr = 1 + _dot(own, own, count), 1 + _dot(values, values, count), _dot(own, values, count)
         correlation = qr / math.sqrt(qq * rr)
         progress = correlation - best_correlation
         if progress > 0:
@@ -152,9 +134,11 @@ def _descend(
         if progress < 0.002 * (1.1 - correlation):
             break
         # The step shrinks with the share of the reference that the query explains, so divide that out.
-        gain = qr / qq
+        gain = np.float32(qr / qq)
+        for point in range(count):
+            values[point] -= gain * own[point]
         for i in range(6):
-            toward[i] = (toward[i] - gain * own[i]) / (max(correlation, 0.4) * math.sqrt(rr / qq))
+            toward[i] = _dot(points[i], values, count) / (max(correlation, 0.4) * math.sqrt(rr / qq))
         step = _solve(normal, toward)
         a, b, c, d = -step[0] / reach, -step[1] / reach, -step[3] / reach, -step[4] / reach
         shift_x = -(step[2] + a * middle_x + b * middle_y) * grow
@@ -163,6 +147,54 @@ def _descend(
             break
         _compose(pose, 1 + a, b, shift_x, c, 1 + d, shift_y)
     return best, best_correlation
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _points(query: np.ndarray, left: int, top: int, right: int, bottom: int, stride: int) -> tuple[np.ndarray, int]:
+    """A column for each point that has a gradient, and how many there are. Rows, unlike records, let loops use SIMD."""
+    points = np.empty((_VALUE + 1, ((right - left) // stride + 1) * ((bottom - top) // stride + 1)), np.float32)
+    count, half, one = np.uint64(0), np.float32(0.5), np.uint64(1)
+    for y in range(top, bottom, stride):
+        above, here, below = query[y - 1], query[y], query[y + 1]
+        for column in range(left, right, stride):
+            x = np.uint64(column)  # unsigned, so that no index is checked for being negative
+            dx, dy = half * np.float32(here[x + one] - here[x - one]), half * np.float32(below[x] - above[x])
+            points[_X, count], points[_Y, count], points[_QUERY, count] = column, y, here[x]
+            points[2, count], points[5, count] = dx, dy
+            count += np.uint64(dx * dx + dy * dy >= 9)
+    inverse_reach = np.float32(2 / max(right - left, bottom - top))
+    for row, middle in ((0, np.float32((left + right) / 2)), (1, np.float32((top + bottom) / 2))):
+        places = points[_X + row]
+        for first in (0, 3):
+            into, gradients = points[first + row], points[first + 2]
+            for point in range(count):
+                into[point] = gradients[point] * (places[point] - middle) * inverse_reach
+    return points, np.int64(count)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _look_up(
+    points: np.ndarray, count: int, reference: np.ndarray, pose: np.ndarray, grow: float, shrink: float, sign: float
+) -> None:
+    """Fill in the reference's value at each point, and the query's own where the reference has one."""
+    xx, xy = np.float32(pose[0, 0] * grow * shrink), np.float32(pose[0, 1] * grow * shrink)
+    yx, yy = np.float32(pose[1, 0] * grow * shrink), np.float32(pose[1, 1] * grow * shrink)
+    x0, y0 = np.float32(pose[0, 2] * shrink), np.float32(pose[1, 2] * shrink)
+    xs, ys, queries, own, values = points[_X], points[_Y], points[_QUERY], points[_OWN], points[_VALUE]
+    for point in range(count):
+        x, y = xs[point], ys[point]
+        values[point] = sample(reference, xx * x + xy * y + x0, yx * x + yy * y + y0)
+    for point in range(count):
+        own[point] = queries[point] if values[point] != 0 else 0
+        values[point] *= np.float32(sign)
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _dot(first: np.ndarray, second: np.ndarray, count: int) -> float:
+    total = np.float32(0)
+    for point in range(count):
+        total += first[point] * second[point]
+    return total
 
 
 @njit(cache=True, nogil=True)

@@ -51,10 +51,12 @@ def pyramid_level(packed: np.ndarray, shape: tuple[int, int], level: int) -> np.
 @njit(cache=True, nogil=True, fastmath=True, inline="always")
 def sample(image: np.ndarray, x: float, y: float) -> float:
     """Bilinear; NaN-free and 0 outside the image."""
-    if not (0 <= x < image.shape[1] - 1 and 0 <= y < image.shape[0] - 1):
-        return 0.0
-    column, row = np.uint32(x), np.uint32(y)
-    across, down, one = x - column, y - row, np.uint32(1)
-    upper = image[row, column] + across * (np.float64(image[row, column + one]) - image[row, column])
-    lower = image[row + one, column] + across * (np.float64(image[row + one, column + one]) - image[row + one, column])
+    at_x, at_y = np.float32(x), np.float32(y)
+    if not (0 <= at_x < np.float32(image.shape[1] - 1) and 0 <= at_y < np.float32(image.shape[0] - 1)):
+        return np.float32(0)
+    left, top, one = np.floor(at_x), np.floor(at_y), np.uint64(1)
+    column, row, across, down = np.uint64(np.int32(left)), np.uint64(np.int32(top)), at_x - left, at_y - top
+    upper, lower = np.float32(image[row, column]), np.float32(image[row + one, column])
+    upper += across * (np.float32(image[row, column + one]) - upper)
+    lower += across * (np.float32(image[row + one, column + one]) - lower)
     return upper + down * (lower - upper)

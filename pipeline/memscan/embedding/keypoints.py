@@ -29,7 +29,7 @@ class Keypoints(NamedTuple):
 
 
 def query_keypoints(image: Prepared) -> Keypoints:
-    return _join(_on_pyramid(image, (230, 40), 0.0))
+    return _join(_on_pyramid(image, (300, 40), 0.0))
 
 
 def reference_keypoints(image: Prepared) -> Keypoints:

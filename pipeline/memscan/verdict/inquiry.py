@@ -118,7 +118,7 @@ class Inquiry:
                 row, box = int(votes.rows[vote]), tuple(votes.boxes[vote].tolist())
                 start = Alignment(votes.poses[vote], votes.signs[vote], 0.0)
                 start = refine(self.query, self.gallery[row], start, (0,), box)
-                promise = fisher(start.correlation) + 0.3 * math.log(votes.weights[vote])
+                promise = fisher(start.correlation) + math.log(votes.weights[vote])
                 screened.append((promise, row, start, box, votes.counts[vote] >= _WIDE_VOTES))
                 self.outcome.examined.add(row)
             screened.sort(key=lambda each: -each[0])

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from support.s3 import s3_environment
+pytest.register_assert_rewrite("support")
+from support.s3 import s3_environment  # noqa: E402
 
 pytest_plugins = ["support.s3"]
 

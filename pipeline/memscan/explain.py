@@ -68,9 +68,8 @@ def explain_pair(synthetic: np.ndarray, reference: np.ndarray, pair: Mapping[str
     ]
 
     def rank(each: Explanation) -> tuple[int, float]:
-        return -list(Category).index(
-            each.category
-        ), each.region_evidence if each.category == Category.PARTIAL else each.agreement
+        strength = each.region_evidence if each.category == Category.PARTIAL else each.agreement
+        return -list(Category).index(each.category), strength
 
     return max(tried, key=rank)
 
@@ -103,7 +102,7 @@ def _explain(query: Prepared, source: Prepared, alignment: Alignment) -> Explana
     region, worst = best_region(windows), deviation(windows)
     category = Category.PARTIAL if region.evidence >= bars.evidence else Category.UNRELATED
     if whole.agreement >= bars.agreement:
-        category = whole_category(whole, worst, yardstick, bars)
+        category = whole_category(whole, region, worst, yardstick, bars)
 
     shown = whole.windows if category in (Category.EXACT, Category.NEAR) else windows
     matching = np.zeros(shown.correlation.shape, np.float32)

@@ -24,7 +24,10 @@ PLACES = {name: f"s3://bucket/{name}" for name in ("releases", "index", "reports
 FAILED = Row(release="v1", status=Status.FAILED, error="the pattern misses patient-0042.png")
 
 
-@pytest.mark.parametrize(("job", "kind"), [("audit", Settings), ("index", Settings), ("train", TrainSettings), ("schedule", ScheduleSettings)])
+@pytest.mark.parametrize(
+    ("job", "kind"),
+    [("audit", Settings), ("index", Settings), ("train", TrainSettings), ("schedule", ScheduleSettings)],
+)
 def test_example_settings_load(job, kind):
     file = JOBS / job / "settings.toml"
     assert load_settings(kind, file).model_dump(exclude_unset=True) == tomllib.loads(file.read_text())

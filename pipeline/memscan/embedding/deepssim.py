@@ -40,7 +40,7 @@ class DeepSsim(nn.Module):
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.shape = shape
-        self.backbone: Any = _backbone(shape.architecture)
+        self.backbone = _backbone(shape.architecture)
         self.exponents = nn.Parameter(torch.full((shape.pooled_stages,), 3.0))
         width, dimensions = sum(self.backbone.feature_info.channels()[-shape.pooled_stages :]), shape.dimensions
         self.register_buffer("centre", torch.zeros(width))
@@ -133,7 +133,7 @@ def _loading() -> Iterator[None]:
         raise InputError(f"can't load the backbone: {(str(error).strip() or repr(error)).splitlines()[0]}") from error
 
 
-def _backbone(name: str, pretrained: bool = False) -> nn.Module:
+def _backbone(name: str, pretrained: bool = False) -> Any:
     backbone: Any = timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=STAGES)
     if backbone.pretrained_cfg.get("fixed_input_size"):
         raise ValueError("DeepSSIM++ needs a convolutional one with four stages, such as a ConvNeXt or a ResNet")

@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import timm
@@ -25,8 +26,8 @@ class GridPooled(nn.Module):
     def __init__(self, folder: Path, input_size: int) -> None:
         super().__init__()
         name = f"local-dir:{folder}"
-        whole = timm.create_model(name, features_only=True)
-        sized = {"img_size": input_size} if whole.pretrained_cfg.get("fixed_input_size") else {}
+        whole: Any = timm.create_model(name, features_only=True)
+        sized: dict[str, Any] = {"img_size": input_size} if whole.pretrained_cfg.get("fixed_input_size") else {}
         infos = [(index, info) for index, info in enumerate(whole.feature_info.info) if info["reduction"] >= 4][:2]
         indices = [index for index, _ in infos]
         self.backbone = timm.create_model(name, pretrained=True, features_only=True, out_indices=indices, **sized)

@@ -12,7 +12,7 @@ from memscan.stores import Item, Status
 
 _CHUNK_ROWS = 100_000
 
-DECODED = pl.Schema(
+DECODED = schemas.schema_of(
     {
         "id": pl.String,
         **schemas.ITEM,
@@ -32,7 +32,7 @@ PAIR = pl.Struct(
 )
 
 _LABELS = ("score", "embedding_similarity", "embedding_category", "matches_cut", "foreign")
-LABELLED = pl.Schema(
+LABELLED = schemas.schema_of(
     {**DECODED, **{name: schemas.IMAGES[name] for name in _LABELS}, "trials": pl.UInt32, "pairs": pl.List(PAIR)}
 )
 

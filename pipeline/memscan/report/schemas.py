@@ -1,6 +1,7 @@
 """The report's files and their columns. docs/report.md says what each means."""
 
 from enum import StrEnum
+from typing import Any
 
 import polars as pl
 
@@ -26,14 +27,19 @@ class Category(StrEnum):
 
 FLAGGED = (Category.EXACT, Category.NEAR, Category.PARTIAL)
 
+
+def schema_of(columns: dict[str, Any]) -> pl.Schema:
+    return pl.Schema(columns)
+
+
 # The affine map from a pixel (x, y) of the decoded synthetic image to the reference's, row by row.
 ALIGNMENT_COLUMNS = ("align_xx", "align_xy", "align_x0", "align_yx", "align_yy", "align_y0")
 
 # Where an image lies and what became of it. `entry` is its id without the slice or frame number: the bytes
 # that `sha256` covers. `file` is the object that holds the entry, which differs for archives and Parquet.
-ITEM = pl.Schema({"file": pl.String, "entry": pl.String, "sha256": pl.String, "status": pl.String, "reason": pl.String})
+ITEM = schema_of({"file": pl.String, "entry": pl.String, "sha256": pl.String, "status": pl.String, "reason": pl.String})
 
-PAIRS = pl.Schema(
+PAIRS = schema_of(
     {
         "synthetic_id": pl.String,
         "reference_id": pl.String,
@@ -60,7 +66,7 @@ PAIRS = pl.Schema(
     }
 )
 
-IMAGES = pl.Schema(
+IMAGES = schema_of(
     {
         "synthetic_id": pl.String,
         **ITEM,
@@ -76,7 +82,7 @@ IMAGES = pl.Schema(
     }
 )
 
-REFERENCES = pl.Schema(
+REFERENCES = schema_of(
     {
         "reference_id": pl.String,
         "subject": pl.String,

@@ -1,4 +1,4 @@
-"""Write the three Parquet files a chunk at a time, counting what the summary needs and reconciling it with the listing."""
+"""Write the three Parquet files a chunk at a time, count what the summary needs, and reconcile it with the listing."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator

@@ -9,14 +9,14 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from memscan.errors import InputError
-from memscan.report.schemas import FLAGGED
+from memscan.report.schemas import FLAGGED, schema_of
 from memscan.report.summary import Summary, Verdict
 from memscan.stores import Location
 
 HISTORY_FILE = "history.parquet"
 FORMAT_VERSION = 1
 
-SCHEMA = pl.Schema(
+SCHEMA = schema_of(
     {
         "release": pl.String,
         "status": pl.String,

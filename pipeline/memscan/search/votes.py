@@ -41,7 +41,7 @@ def gather_votes(
 
 @njit(cache=True, nogil=True)
 def _distinctness(similarities: np.ndarray, people: np.ndarray) -> np.ndarray:
-    """How far each match beats the last one, which stands for what anybody has. Repeats of one scan don't set that bar."""
+    """How far each match beats the last one, which stands for what anybody has, unless all are one person's."""
     weights = np.zeros(similarities.shape)
     for keypoint in range(len(similarities)):
         found, others, last = similarities[keypoint], 0, 0

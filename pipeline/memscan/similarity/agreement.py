@@ -125,7 +125,7 @@ def _anatomy(energy: np.ndarray) -> np.ndarray:
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _weighted_quantile(values: np.ndarray, weights: np.ndarray, below: float) -> float:
-    """The value under which the weights add up to `below`. Bisection, with SIMD sums, takes a tenth of a sort's time."""
+    """The value under which the weights add up to `below`. Bisection, with SIMD sums, is quicker than a sort."""
     if below <= 0:
         return 0.0
     flat, masses, low, high = values.ravel(), weights.ravel(), values.min(), values.max()

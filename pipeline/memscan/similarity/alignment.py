@@ -16,6 +16,7 @@ from memscan.similarity.pyramid import LEVELS, pack_pyramid, pyramid_level, samp
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom, in pixels of the query plane
 EVERYWHERE: Box = (0.0, 0.0, 1e4, 1e4)
+_STEPS = 8
 _START_ANGLES = np.radians([0.0, -11.0, 11.0])
 # The rows of a table of points, after the query's derivatives by the pose's six parameters.
 _X, _Y, _QUERY, _OWN, _VALUE = range(6, 11)
@@ -59,7 +60,7 @@ def refine(
     shapes = query.plane.pixels.shape, reference.plane.pixels.shape
     pose, correlation = start.pose, start.correlation
     for level in levels:
-        pose, correlation = _descend(query.pyramid, reference.pyramid, *shapes, pose, start.sign, level, box, 8)
+        pose, correlation = _descend(query.pyramid, reference.pyramid, *shapes, pose, start.sign, level, box)
     return Alignment(pose, start.sign, correlation)
 
 
@@ -73,16 +74,15 @@ def _search(
     angles: np.ndarray,
 ) -> tuple[np.ndarray, float]:
     best, best_correlation = pose, -2.0
-    x, y, sign, steps = query_shape[1] / 2, query_shape[0] / 2, np.float64(1), np.int64(8)
+    # Not literals, for each of which numba would compile `_descend` anew.
+    x, y, sign, top = query_shape[1] / 2, query_shape[0] / 2, np.float64(1), int(np.int64(LEVELS - 1))
     for angle in angles:
         turned, cos, sin = pose.copy(), math.cos(angle), math.sin(angle)
         _compose(turned, cos, -sin, x - cos * x + sin * y, sin, cos, y - sin * x - cos * y)
-        turned, correlation = _descend(
-            query, reference, query_shape, reference_shape, turned, sign, np.int64(LEVELS - 1), EVERYWHERE, steps
-        )
+        turned, correlation = _descend(query, reference, query_shape, reference_shape, turned, sign, top, EVERYWHERE)
         if correlation > best_correlation:
             best, best_correlation = turned, correlation
-    return _descend(query, reference, query_shape, reference_shape, best, sign, np.int64(LEVELS - 2), EVERYWHERE, steps)
+    return _descend(query, reference, query_shape, reference_shape, best, sign, top - 1, EVERYWHERE)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -95,7 +95,6 @@ def _descend(
     sign: float,
     level: int,
     box: Box,
-    steps: int,
 ) -> tuple[np.ndarray, float]:
     """Gauss-Newton steps on one level. Returns the best pose that was tried, and its correlation."""
     # Where one image is enlarged, its next level holds the same detail.
@@ -124,7 +123,7 @@ def _descend(
 
     pose, best, best_correlation = start.copy(), start, -1.0
     own, values, toward = points[_OWN], points[_VALUE], np.empty(6)
-    for _ in range(steps):
+    for _ in range(_STEPS):
         _look_up(points, count, reference, pose, grow, shrink, sign)
         qq, rr, qr = 1 + _dot(own, own, count), 1 + _dot(values, values, count), _dot(own, values, count)
         correlation = qr / math.sqrt(qq * rr)
@@ -169,7 +168,7 @@ def _points(query: np.ndarray, left: int, top: int, right: int, bottom: int, str
             into, gradients = points[first + row], points[first + 2]
             for point in range(count):
                 into[point] = gradients[point] * (places[point] - middle) * inverse_reach
-    return points, np.int64(count)
+    return points, int(np.int64(count))
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -194,7 +193,7 @@ def _dot(first: np.ndarray, second: np.ndarray, count: int) -> float:
     total = np.float32(0)
     for point in range(count):
         total += first[point] * second[point]
-    return total
+    return float(total)
 
 
 @njit(cache=True, nogil=True)

@@ -4,6 +4,7 @@ Images are float32, H×W, in [0, 1]. Lengths are shares of the shorter side, so 
 """
 
 import zlib
+from typing import Any
 
 import cv2
 import numpy as np
@@ -60,7 +61,8 @@ def regenerate(rng: Generator, image: np.ndarray) -> np.ndarray:
 
 def deform(rng: Generator, image: np.ndarray, reach: float, where: np.ndarray | float = 1.0) -> np.ndarray:
     """Push boundaries about by `reach` (a standard deviation), times the mask `where`."""
-    rows, columns = np.indices(image.shape, np.float32)
+    grids: Any = np.indices(image.shape, np.float32)
+    rows, columns = grids
     for grid in (rows, columns):
         grid += min(image.shape) * reach * where * random_field(rng, image.shape, 12)
     return cv2.remap(image, columns, rows, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)

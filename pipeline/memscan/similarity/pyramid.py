@@ -16,7 +16,7 @@ _FLOOR = 0.6  # grey levels; fainter detail is rounding, and is not amplified
 
 def detail_levels(pixels: np.ndarray, levels: int = LEVELS) -> list[np.ndarray]:
     """Int8 images, each half the size of the last. Pixel x of one lies at 2x in the one before."""
-    images = [pixels.astype(np.float32)]
+    images: list[np.ndarray] = [pixels.astype(np.float32)]
     for _ in range(levels):
         images.append(cv2.pyrDown(images[-1]))
     details = []
@@ -24,7 +24,7 @@ def detail_levels(pixels: np.ndarray, levels: int = LEVELS) -> list[np.ndarray]:
         size = image.shape[::-1]
         band = cv2.GaussianBlur(image, (5, 5), 0.9) - cv2.pyrUp(cv2.GaussianBlur(half, (7, 7), 1.2), dstsize=size)
         power = cv2.GaussianBlur(cv2.pyrDown(band * band), (9, 9), 1.8)
-        gain = cv2.pyrUp(_UNIT / cv2.sqrt(power + _FLOOR**2), dstsize=size)
+        gain = cv2.pyrUp(np.divide(_UNIT, cv2.sqrt(power + _FLOOR**2)), dstsize=size)
         details.append(cv2.multiply(band, gain, dtype=cv2.CV_8S))
     return details
 
@@ -49,7 +49,7 @@ def pyramid_level(packed: np.ndarray, shape: tuple[int, int], level: int) -> np.
 
 
 @njit(cache=True, nogil=True, fastmath=True, inline="always")
-def sample(image: np.ndarray, x: float, y: float) -> float:
+def sample(image: np.ndarray, x: float, y: float) -> np.float32:
     """Bilinear; NaN-free and 0 outside the image."""
     at_x, at_y = np.float32(x), np.float32(y)
     if not (0 <= at_x < np.float32(image.shape[1] - 1) and 0 <= at_y < np.float32(image.shape[0] - 1)):

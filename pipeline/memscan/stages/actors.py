@@ -51,7 +51,8 @@ class EmbedderPool:
     device: str
 
     def __call__(self, thumbnails: np.ndarray) -> np.ndarray:
-        return ray.get(random.choice(self.actors).features.remote(thumbnails))
+        answer: ray.ObjectRef = random.choice(self.actors).features.remote(thumbnails)
+        return ray.get(answer)
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def sharded_reference(layout: Layout, embedders: EmbedderPool, settings: Setting
     bounds = shard_bounds(layout.rows, count)
     spans = list(zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True))
     kind = ray.remote(Shard).options(**_LASTING, max_concurrency=max([2, *map(int, _cpu_nodes())]))
-    on_gpu = []
+    on_gpu: list[Any] = []
     if embedders.device == "cuda":
         ray.get([actor.__ray_ready__.remote() for actor in embedders.actors])  # each claims its GPU first
         share = math.floor(1e4 * _SEARCH_GPU / math.ceil(len(spans) / len(embedders.actors))) / 1e4

@@ -47,7 +47,7 @@ def calibrate(runner: Runner, plan: Plan, layout: Layout, examiner: Examiner | N
 def with_holdout(
     runner: Runner, plan: Plan, examiner: Examiner | None, calibration: Calibration
 ) -> tuple[Calibration, Holdout]:
-    """Every holdout image is examined, so that any overlap shows. Too small a holdout leaves the calibration as it is."""
+    """Every holdout image is examined, so that any overlap shows. Too small a holdout doesn't calibrate."""
     layout = read_store(runner, plan, "holdout", runner.folder / "holdout")
     if not examiner or not layout.rows:
         return calibration, Holdout()

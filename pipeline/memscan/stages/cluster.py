@@ -48,7 +48,7 @@ def private_ray() -> Iterator[None]:
             ray.init(
                 "local",
                 include_dashboard=False,
-                object_store_memory=min(get_num_cpus(), 16) * _OBJECT_STORE_BYTES_PER_CPU,
+                object_store_memory=min(int(get_num_cpus()), 16) * _OBJECT_STORE_BYTES_PER_CPU,
                 log_to_driver=False,
                 logging_level=logging.ERROR,
             )

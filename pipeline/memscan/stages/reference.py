@@ -70,7 +70,8 @@ def group_repeats(runner: Runner, layout: Layout, shards: Reference) -> float:
 
 
 def _read(store: Store, settings: Settings, folder: Location, unit: Unit, isolated: bool) -> bytes:
-    rows, parts = [], {}
+    rows = []
+    parts: dict[str, int] = {}
     held: list[Plane] = []
 
     def flush() -> None:

@@ -46,8 +46,8 @@ class Runner:
         context.enable_operator_progress_bars = False
         context.execution_options.preserve_order = False
         with ray.data.DataContext.current(context):
-            dataset = ray.data.from_items(waiting, override_num_blocks=len(waiting))
-            dataset = dataset.map_batches(worker.work, batch_size=None, num_cpus=1)
+            jobs = ray.data.from_items(waiting, override_num_blocks=len(waiting))
+            dataset = jobs.map_batches(worker.work, batch_size=None, num_cpus=1)
             try:
                 for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
                     for failure in batch["failure"]:

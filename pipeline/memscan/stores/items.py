@@ -21,7 +21,7 @@ class Status(StrEnum):
 
 
 class Listed(NamedTuple):
-    """A file as the listing saw it. `version` is its mtime in nanoseconds or its ETag, and empty if it had none."""
+    """A file as the listing saw it. `version` is its times or its ETag, and empty if it had none."""
 
     file: str
     size: int

@@ -19,6 +19,11 @@ READ_BUFFER = 8 * 2**20
 _USERS_TO_FIX = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG}
 
 
+def size_and_version(status: os.stat_result) -> tuple[int, str]:
+    """With ctime, since `cp -p` and tar can put other bytes of the same size under the same mtime."""
+    return status.st_size, f"{status.st_mtime_ns}-{status.st_ctime_ns}"
+
+
 @dataclass(frozen=True, order=True)
 class Location:
     uri: str  # absolute, without a closing slash
@@ -72,11 +77,10 @@ class Location:
         return Path(self.uri)
 
     def stat(self) -> tuple[int, str] | None:
-        """The size and version (mtime in nanoseconds, or ETag) of a file. None for a folder or a missing file."""
+        """The size and version (its times, or its ETag) of a file. None for a folder or a missing file."""
         with suppress(FileNotFoundError):
             if self.is_local and os.path.isfile(self.uri):
-                status = os.stat(self.uri)
-                return status.st_size, str(status.st_mtime_ns)
+                return size_and_version(os.stat(self.uri))
             if not self.is_local and s3.split(self.uri)[1]:
                 head = s3.call("head_object", self.uri)
                 return head["ContentLength"], s3.etag(head)

@@ -12,7 +12,7 @@ from memscan.errors import MemscanError
 from memscan.stores import s3
 from memscan.stores.ahead import map_ahead
 from memscan.stores.items import Listed
-from memscan.stores.location import READ_BUFFER, Location
+from memscan.stores.location import READ_BUFFER, Location, size_and_version
 from memscan.stores.store import Store
 
 PREFETCH_BYTES = 4 * 2**20  # an S3 object up to this size is fetched whole, ahead of its turn
@@ -34,10 +34,8 @@ class Source:
         raw = getattr(self.stream, "raw", None)
         if isinstance(raw, s3.Download) and len(raw.versions) > 1:
             return True
-        if isinstance(raw, _LocalFile):
-            status = os.fstat(raw.fileno())
-            if (status.st_size, str(status.st_mtime_ns)) != (self.size, self.version):
-                return True
+        if isinstance(raw, _LocalFile) and size_and_version(os.fstat(raw.fileno())) != (self.size, self.version):
+            return True
         if self.listed.size == UNLISTED:
             return self.stream is None
         return (self.size, self.version) != (self.listed.size, self.listed.version)
@@ -85,7 +83,7 @@ def _open(listed: Listed, place: Location) -> Source:
     if not stat.S_ISREG(status.st_mode):
         raw.close()
         return Source(listed, problem="not a regular file")
-    return Source(listed, io.BufferedReader(raw, 2**16), status.st_size, str(status.st_mtime_ns))
+    return Source(listed, io.BufferedReader(raw, 2**16), *size_and_version(status))
 
 
 def _open_remote(listed: Listed, place: Location) -> Source:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from memscan.stores import globs, ids, s3
 from memscan.stores.items import Listed
-from memscan.stores.location import Location
+from memscan.stores.location import Location, size_and_version
 
 
 def walk(base: Location, pattern: str = "**") -> Iterator[Listed]:
@@ -68,4 +68,4 @@ def _size_and_version(path: str) -> tuple[int, str]:
         status = os.stat(path)
     except OSError:
         return 0, ""
-    return (status.st_size, str(status.st_mtime_ns)) if stat.S_ISREG(status.st_mode) else (0, "")
+    return size_and_version(status) if stat.S_ISREG(status.st_mode) else (0, "")

@@ -31,7 +31,7 @@ class Share(NamedTuple):
 
     store: Store
     unit: Unit
-    count: int  # of images to draw
+    drawn: int  # images to draw
     wanted: frozenset[str]  # ids to keep besides
 
 
@@ -63,7 +63,7 @@ def read_share(settings: TrainSettings, share: Share, isolated: bool) -> bytes:
                 rank = perturb.stream(settings.seed, "sample", planes[0].digest).random()
                 yield Image(item.id, item.subject, planes[0], rank)
 
-    sample = draw(images(), share.count, share.wanted)
+    sample = draw(images(), share.drawn, share.wanted)
     return pack_images(list({image.id: image for image in (*sample.images, *sample.wanted.values())}.values()))
 
 

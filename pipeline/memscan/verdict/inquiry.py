@@ -177,7 +177,7 @@ class Inquiry:
 
         rigid = compare_windows(self.query.plane, reference.plane, match.alignment)
         region, worst = best_region(rigid), deviation(rigid)
-        category, share = whole_category(match, worst, self.yardstick, self.bars), anatomy_share(rigid, region)
+        category, share = whole_category(match, region, worst, self.yardstick, self.bars), anatomy_share(rigid, region)
         score = self.yardstick.score(level, 0)
         self._add(Finding(row, reference.plane, category, score, match.alignment, level, worst, region.evidence, share))
         correlation = match.windows.correlation

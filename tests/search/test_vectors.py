@@ -1,0 +1,88 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from memscan.embedding.head import normalize
+from memscan.errors import MemscanError
+from memscan.search import regions
+from memscan.search.layout import DESCRIPTORS, HEADS, Layout
+from memscan.search.parts import to_bytes
+from memscan.search.reference import Reference, shard_bounds
+from memscan.search.shard import FLIPS, Shard
+from memscan.search.vectors import VectorIndex
+from memscan.stores import Location
+
+ROWS, KEYPOINTS = 23, 200
+
+
+def units(seed, *shape):
+    return normalize(np.random.default_rng(seed).standard_normal(shape, np.float32))
+
+
+VECTORS, PATCHES = units(0, ROWS, FLIPS, 16), units(1, ROWS, KEYPOINTS, 32)
+
+
+@pytest.fixture(scope="module", params=[10**6, 2], ids=["flat lists", "grouped lists"])
+def layout(request, tmp_path_factory):
+    """Three parts, the last with one row."""
+    folder, parts = (
+        Location.of(tmp_path_factory.mktemp("index")),
+        {"a": slice(0, 9), "b": slice(9, 22), "c": slice(22, 23)},
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(regions, "_GROUPED_FROM", request.param)
+        codebook = regions.train_codebook(PATCHES.reshape(-1, 32), ROWS)
+    (folder / HEADS).write_bytes(to_bytes(vars(codebook)))
+    for name, rows in parts.items():
+        owners = np.repeat(np.arange(rows.stop - rows.start), KEYPOINTS)
+        arrays = {"vectors": VECTORS[rows], "owners": owners, "frames": np.zeros((len(owners), 6), np.float16)}
+        (folder / DESCRIPTORS / name).write_bytes(
+            to_bytes(arrays | {"codes": codebook.encode(PATCHES[rows].reshape(-1, 32))})
+        )
+    return Layout(folder, 1, {name: rows.stop - rows.start for name, rows in parts.items()})
+
+
+def sharded(layout, count):
+    bounds = shard_bounds(layout.rows, count)
+    shards = [Shard(layout, first, end) for first, end in pairwise(bounds)]
+    return Reference(bounds, lambda calls: [getattr(shards[n], method)(*values) for n, method, values in calls])
+
+
+@settings(max_examples=40, deadline=None, derandomize=True)
+@given(st.integers(1, 30), st.integers(1, 120), st.sets(st.integers(0, ROWS - 1), max_size=5), st.integers(0, 99))
+def test_any_number_of_shards_equals_one_brute_force_search(layout, shards, count, without, seed):
+    queries, passed = units(seed + 2, 3, 16), np.array(sorted(without), int)
+    similarities, ids = sharded(layout, shards).nearest(queries, count, [passed if without else None] * 3)
+    exact = np.einsum("qd,rfd->qrf", queries, VECTORS)
+    exact[:, passed] = -np.inf
+    exact = np.pad(exact.reshape(3, -1), ((0, 0), (0, 120)), constant_values=-np.inf)
+    best = np.argsort(-exact, axis=1)[:, :count]
+    expected = np.take_along_axis(exact, best, axis=1)
+    np.testing.assert_allclose(similarities, expected, atol=1e-5)
+    np.testing.assert_array_equal(ids, np.where(np.isinf(expected), -1, best))
+
+
+@pytest.mark.parametrize("shards", [2, 7, 23])
+def test_region_search_is_the_same_in_shards(layout, shards):
+    queries = [normalize(PATCHES[row, :50] + 0.1 * units(row, 50, 32)) for row in (4, 22)]
+    whole, split = (sharded(layout, count).nearest_regions(queries, 5, [None, np.array([22])]) for count in (1, shards))
+    for one, other in zip(whole, split, strict=True):
+        np.testing.assert_allclose(one[0], other[0], atol=1e-6)
+    assert (split[0][1][:, 0] == 4).mean() > 0.95 and 22 not in split[1][1]
+
+
+def test_a_vector_that_is_not_finite_is_an_error_and_not_an_empty_answer():
+    index, broken = VectorIndex(VECTORS[:, 0]), np.full((1, 16), np.nan, np.float32)
+    for action in (lambda: index.search(broken, 3), lambda: VectorIndex(broken)):
+        with pytest.raises(MemscanError, match="not finite"):
+            action()
+
+
+def test_approximate_search_finds_planted_neighbours():
+    vectors = units(5, 12_000, 32)
+    index = VectorIndex(vectors, approximate=True)
+    _, ids = index.search(normalize(vectors[:300] + 0.4 * units(6, 300, 32)), 8)
+    assert index.fast is not index.exact and (ids[:, 0] == np.arange(300)).mean() >= 0.99

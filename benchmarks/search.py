@@ -37,7 +37,9 @@ def main() -> None:
     built = time.perf_counter() - started
     for start in range(0, count, BATCH):
         answers = {first: shard.search(queries[start : start + BATCH], LISTED) for first, shard in shards.items()}
-        _, ids = merge([(similarities, ids + first) for first, (similarities, ids) in answers.items()], LISTED)
+        _, ids = merge(
+            [(similarities, ids + first * (ids >= 0)) for first, (similarities, ids) in answers.items()], LISTED
+        )
         found += np.count_nonzero(ids[:, 0] == start + np.arange(len(ids)))
     seconds = time.perf_counter() - started
     print(f"flat, from {FLAT_SAMPLE:,} queries: {flat_seconds:,.0f} s")

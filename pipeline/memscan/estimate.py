@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from memscan.plan import Where, make_plan
+from memscan.search.shard import BYTES_PER_ROW
 from memscan.settings import Settings, load_settings
 from memscan.stores import survey
 
@@ -16,9 +17,10 @@ _WORK_BYTES = {"reference": (56_000, 34_000), "synthetic": (120, 120), "holdout"
 def dry_run_lines(
     stores: dict[str, Any], index: Where | None, out: Where, config: Where | None, settings: dict[str, Any]
 ) -> list[str]:
-    lines, seconds, disk, cores = [], 0.0, 0, os.cpu_count() or 1
+    lines, seconds, disk, rows, cores = [], 0.0, 0, 0, os.cpu_count() or 1
     with make_plan(stores, index, out, load_settings(Settings, config, **settings)) as plan:
         if plan.index:
+            rows = plan.index.layout.rows
             lines.append(f"index: {plan.index.record.files:,} files, {plan.index.layout.rows:,} planes")
         for name, listing in plan.listings.items():
             release = {"subject_pattern": None, "all_axes": True} if name == "synthetic" else {}
@@ -30,6 +32,7 @@ def dry_run_lines(
             )
             for title, counts in (("formats", found.formats), ("statuses", found.statuses)):
                 lines.append(f"  {title}: " + ", ".join(f"{kind} {count:,}" for kind, count in counts.items()))
+            rows += found.images * (name == "reference")
             seconds += found.read_seconds + found.images * _CORE_SECONDS[name][not plan.settings.partial]
             disk += found.images * _WORK_BYTES[name][not plan.settings.partial]
     minutes = (_START_SECONDS + seconds / cores) / 60
@@ -37,6 +40,7 @@ def dry_run_lines(
         *lines,
         f"Estimated time: {minutes:,.1f} minutes on {cores} cores",
         f"Estimated disk: {_size(disk)} of work files",
+        f"Estimated memory: {_size(rows * BYTES_PER_ROW)} for the reference, and up to thrice that for CT or colour",
     ]
 
 

@@ -11,10 +11,13 @@ import ray
 from polars.testing import assert_frame_equal
 
 import memscan
-from memscan.errors import MemscanError
+from memscan.errors import InputError, MemscanError
 from memscan.progress import Progress
 from memscan.report.tables import Side
+from memscan.search.layout import Layout
+from memscan.settings import Settings
 from memscan.stages import release as release_stage
+from memscan.stages.actors import EmbedderPool, sharded_reference
 from memscan.stages.runner import Runner
 from memscan.stores import Location
 from support.audits import QUICK, tables
@@ -95,6 +98,12 @@ def test_rows_that_do_not_reconcile_stop_the_report(ids, cause):
     side.add(pl.DataFrame({"id": ids, "file": ids, "entry": ids, "status": "scored", "changed": False}), pl.lit(False))
     with pytest.raises(MemscanError, match=cause):
         side.reconcile()
+
+
+def test_a_reference_too_large_for_the_clusters_memory_is_refused_and_does_not_wait(private_ray):
+    layout = Layout(Location.of("/unread"), 1, {"part": 10**8})
+    with pytest.raises(InputError, match="11,000"), sharded_reference(layout, EmbedderPool([], "cpu"), Settings()):
+        pass
 
 
 def test_a_cluster_that_loses_a_node_gives_the_tables_of_one_node(report, reference, release, tmp_path):

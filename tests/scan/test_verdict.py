@@ -8,8 +8,8 @@ import pytest
 import memscan
 from memscan.similarity import perturb
 from memscan.stages import release as release_stage
-from support.audits import QUICK, gaps, images, phantoms, pngs, sources
-from support.files import write
+from support.audits import QUICK, gaps, grey, images, phantoms, pngs, sources
+from support.files import dicom, write
 
 
 @pytest.fixture
@@ -31,6 +31,11 @@ def test_strangers_are_no_findings_and_a_holdout_calibrates(scan, index):
     summary = scan(pngs("s", phantoms(4, 20)), index=index, holdout=pngs("h", phantoms(5, 24)))
     assert (summary.verdict, summary.gaps, summary.thresholds.source) == ("no_findings", [], "holdout")
     assert summary.false_flags.calibration_subjects == 24
+
+
+def test_one_patients_series_is_no_holdout(scan, index):
+    series = {f"{n}.dcm": dicom(grey(image), PatientID="P7") for n, image in enumerate(phantoms(5, 24))}
+    assert scan(pngs("s", phantoms(4, 2)), index=index, holdout=series).thresholds.source == "reference"
 
 
 def test_another_kind_of_image_is_a_mismatch_though_canaries_are_found(scan, index):
@@ -62,8 +67,10 @@ def test_thresholds_that_miss_the_canaries_are_a_gap(scan, index):
 
 def test_three_references_still_find_a_copy_but_vouch_for_nothing(scan, people, tmp_path):
     copy = perturb.restyle(np.random.default_rng(0), people[1])
-    summary = scan(pngs("s", [copy, *phantoms(4, 8)]), reference=pngs("p", people[:3]) | {"cut.png": b"\x89PNG"})
-    assert sources(tmp_path / "report") == {"s00.png": {"p01.png"}}
+    speck = np.pad(people[5][90:98, 70:78], 76)  # too empty to agree with anything but its own bytes
+    reference = pngs("p", [*people[:2], speck]) | {"cut.png": b"\x89PNG"}
+    summary = scan(pngs("s", [copy, speck, *phantoms(4, 8)]), reference=reference)
+    assert sources(tmp_path / "report") == {"s00.png": {"p01.png"}, "s01.png": {"p02.png"}}
     assert gaps(summary).items() >= {("few_subjects", 3), ("unscored_reference", 1)}
 
 

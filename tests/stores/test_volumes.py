@@ -4,6 +4,8 @@ import nibabel
 import numpy as np
 import pytest
 
+from memscan.stores import ReadOptions
+from memscan.stores.decoders import decode
 from support.files import dicom, nifti, npy, picture, tiff
 
 VOLUME = picture(0, (26, 28, 30))
@@ -94,3 +96,9 @@ def test_frames_that_a_header_leaves_out_are_read(read_one):
     stack = picture(0, (5, 40, 48))
     for data in (tiff(stack, imagej=True, truncate=True), dicom(stack, NumberOfFrames=1)):
         np.testing.assert_array_equal([item.pixels for item in read_one(data)], stack)
+
+
+@pytest.mark.parametrize(("axis", "shape"), [("axial", (40, 50)), ("coronal", (30, 50)), ("sagittal", (30, 40))])
+def test_the_slice_axis_applies_to_an_npy_volume(axis, shape):
+    decoded = decode("a.npy", npy(picture(shape=(30, 40, 50))), ReadOptions(slice_axis=axis))
+    assert {image.shape for image in decoded.images} == {shape}

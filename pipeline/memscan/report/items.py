@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import cv2
 import polars as pl
 
 from memscan.report import schemas
@@ -39,9 +40,12 @@ LABELLED = schemas.schema_of(
 
 def decode(item: Item) -> tuple[dict[str, Any], list[Plane]]:
     """An item's row of DECODED, and its planes."""
-    planes = [] if item.pixels is None else to_planes(item.pixels)
     row = {name: getattr(item, name) for name in DECODED if name not in ("planes", "digests")}
-    if item.status == Status.SCORED and not planes:
+    try:
+        planes = [] if item.pixels is None else to_planes(item.pixels)
+    except (MemoryError, cv2.error):
+        planes, row = [], row | {"status": Status.UNREADABLE, "reason": "its size or shape can't be processed"}
+    if row["status"] == Status.SCORED and not planes:
         row |= {"status": Status.BLANK, "reason": "each channel holds one flat value"}
     return row | {"planes": [plane.name for plane in planes], "digests": [plane.digest for plane in planes]}, planes
 

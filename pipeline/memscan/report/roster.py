@@ -11,11 +11,12 @@ import polars as pl
 @dataclass(frozen=True)
 class Roster:
     read: Callable[[], Iterable[pl.DataFrame]]  # tables of DECODED, in order
+    placeholder: bool = True  # whether a PatientID that every DICOM file shares is taken for one
 
     def tables(self) -> Iterator[pl.DataFrame]:
         """With each file as its own subject where every DICOM file has one PatientID, which is then a placeholder."""
         for table in self.read():
-            shared = (pl.col("subject_source") == "dicom") & self._one_patient_id
+            shared = (pl.col("subject_source") == "dicom") & (self.placeholder and self._one_patient_id)
             yield table.with_columns(
                 subject=pl.when(shared).then("entry").otherwise("subject"),
                 named=(pl.col("subject_source") != "file") & ~shared,

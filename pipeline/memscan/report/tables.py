@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
 import numpy as np
 import polars as pl
@@ -27,6 +27,9 @@ class Holdout:
     digests: list[int] = field(default_factory=list)
     subjects: list[str] = field(default_factory=list)
     matched_rows: list[int] = field(default_factory=list)  # of the reference
+
+    def __add__(self, other: "Holdout") -> "Holdout":
+        return Holdout(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
 
 
 class Side:

@@ -14,6 +14,7 @@ from memscan.similarity.planes import AREA
 from memscan.similarity.pyramid import PYRAMID_BYTES, pack_pyramid
 
 FLIPS = 4  # a vector's id is row * FLIPS + flip
+BYTES_PER_ROW = 110_000  # in memory: pixels, pyramid, vectors and keypoints
 
 
 def approximate(layout: Layout) -> bool:

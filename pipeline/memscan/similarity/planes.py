@@ -1,6 +1,7 @@
 """Turn decoded pixels, however they were stored, into the grey planes that a scan compares."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -8,6 +9,8 @@ import numpy as np
 
 AREA = 176 * 176  # pixels in a plane; images are resized to it whole, never cropped
 MAX_ASPECT = 8.0  # a longer strip is squeezed to this
+_MOST_BANDS = 2
+_WORKING_SIDE = 1024  # a much larger image is shrunk to about this before it is copied as floats
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ def to_planes(pixels: np.ndarray) -> list[Plane]:
     source_shape = (pixels.shape[0], pixels.shape[1])
     shape = _plane_shape(source_shape)
     deep = pixels.dtype.itemsize > 1
-    channels = [_without_outliers(channel) for channel in np.moveaxis(np.atleast_3d(pixels), 2, 0)]
+    channels = [_without_outliers(channel) for channel in np.moveaxis(np.atleast_3d(_workable(pixels)), 2, 0)]
     colours = channels[:3] if len(channels) >= 3 else channels[:1]
     found = {"grey": colours[0] if len(colours) == 1 else cv2.cvtColor(cv2.merge(colours), cv2.COLOR_RGB2GRAY)}
     if len(channels) > 1:
@@ -71,13 +74,13 @@ def to_planes(pixels: np.ndarray) -> list[Plane]:
         low, high = cv2.minMaxLoc(values)[:2]
         if low == high:
             continue
-        small = resize(values, shape)
-        plane = Plane(_to_bytes(small, low, high), source_shape, name)
+        plane = Plane(_to_bytes(resize(values, shape), low, high), source_shape, name)
         if any(_same_picture(plane.pixels, earlier.pixels) for earlier in planes):
             continue
         planes.append(plane)
-        if deep and (band := _crowded_band(small, low, high)):
-            planes.append(Plane(_to_bytes(small, *band), source_shape, f"{name}_band"))
+        for number, band in enumerate(_crowded_bands(values, high - low) if deep else ()):
+            banded = _to_bytes(resize(values.clip(*band), shape), *band)
+            planes.append(Plane(banded, source_shape, f"{name}_band_{number}"))
     return planes
 
 
@@ -93,11 +96,21 @@ def _plane_shape(shape: tuple[int, int]) -> tuple[int, int]:
     return int((AREA * aspect) ** 0.5), int((AREA / aspect) ** 0.5)
 
 
+def _workable(pixels: np.ndarray) -> np.ndarray:
+    factor = min(pixels.shape[:2]) // _WORKING_SIDE
+    if factor < 2 or pixels.dtype not in (np.uint8, np.uint16, np.int16):
+        return pixels
+    return cv2.resize(pixels, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+
+
 def _without_outliers(channel: np.ndarray) -> np.ndarray:
     """Float32, with the few values that lie far outside the picture's range replaced by their neighbours'."""
     if channel.dtype.itemsize >= 4:
-        channel = channel - np.float64(np.median(channel[::8, ::8]))  # before float32 drops an offset's low digits
-        channel /= np.abs(channel).max() or 1
+        # Before float32 drops an offset's low digits. Each value counts once, so that a fill value sets no scale.
+        levels = np.unique(channel[::4, ::4]).astype(np.float64)
+        channel = channel - (middle := levels[len(levels) // 2])
+        unit = np.median(np.abs(levels - middle)) or np.abs(channel).max() or 1
+        channel = (channel / unit).clip(-1e7, 1e7)
     values = np.ascontiguousarray(channel, dtype=np.float32)
     sample = np.sort(values.ravel()[:: values.size // 4096 | 1])
     spare = max(2, len(sample) // 500)
@@ -120,17 +133,22 @@ def _same_picture(first: np.ndarray, second: np.ndarray) -> bool:
     return bool(np.all((aa < 4) | (ab * ab > 0.6 * aa * bb)))
 
 
-def _crowded_band(values: np.ndarray, low: float, high: float) -> tuple[float, float] | None:
-    """The narrow band that holds a sixth of the image and would get only a few of 256 levels, if there is one."""
-    sample = np.sort(values[::3, ::3], axis=None)
-    inner = sample[np.searchsorted(sample, low + 0.02 * (high - low)) :]  # a dark background is no such band
-    count = len(sample) // 6
-    if len(inner) <= count:
-        return None
-    widths = inner[count:] - inner[:-count]
-    start = int(widths.argmin())
-    width, middle = float(widths[start]), float(inner[start + count // 2])
-    if not 1e-5 < width / (high - low) < 0.012:
-        return None
-    reach = max(6 * width, 0.03 * (high - low))
-    return middle - reach, middle + reach
+def _crowded_bands(values: np.ndarray, span: float) -> Iterator[tuple[float, float]]:
+    """Narrow bands that hold a sixth of the image each, and would get only a few of the 256 levels across `span`."""
+    step = 1 + int((values.size / 4096) ** 0.5)
+    levels, counts = np.unique(values[::step, ::step], return_counts=True)
+    count, varied = counts.sum() // 6, counts < counts.sum() / 10
+    varied[[0, -1]] = False  # padding, a fill value and a constant background are no part of any band
+    sample = np.repeat(levels[varied], counts[varied])
+    for _ in range(_MOST_BANDS):
+        dark = np.searchsorted(sample, 0.98 * sample[0] + 0.02 * sample[-1]) if len(sample) else 0  # air and its noise
+        if len(sample) - dark <= count:
+            return
+        widths = sample[dark + count :] - sample[dark:-count]
+        start = int(widths.argmin())
+        width, middle = float(widths[start]), float(sample[dark + start + count // 2])
+        if not 0 < width < 0.012 * span:
+            return
+        reach = max(6 * width, min(0.03 * span, 30 * width))
+        yield middle - reach, middle + reach
+        sample = sample[np.abs(sample - middle) > reach]

@@ -19,10 +19,10 @@ from memscan.embedding.weights import Weights
 from memscan.errors import InputError, MemscanError
 from memscan.search.layout import Layout
 from memscan.search.reference import Call, Reference, shard_bounds
-from memscan.search.shard import Shard
+from memscan.search.shard import BYTES_PER_ROW, Shard
 from memscan.settings import Settings
 
-ROWS_PER_SHARD = 20_000  # about 2 GB
+ROWS_PER_SHARD = 20_000
 _CPUS_PER_EMBEDDER = 8  # threads of one process, before they wait on Python's lock
 _EMBEDDER_GPU, _SEARCH_GPU = 0.6, 0.39  # shares of a GPU: no two embedders fit on one
 # They take no CPU slot, since each works only while a task that holds one waits for it. So one CPU is enough.
@@ -69,8 +69,8 @@ class _ShardActors:
 
 @contextmanager
 def embedder_pool(weights: Weights, input_size: int, settings: Settings) -> Iterator[EmbedderPool]:
-    gpus = _gpus(settings)
-    count = gpus or max(len(_cpu_nodes()), math.ceil(sum(_cpu_nodes()) / _CPUS_PER_EMBEDDER), 1)
+    gpus = count_gpus(settings)
+    count = gpus or max(len(cpu_nodes()), math.ceil(sum(cpu_nodes()) / _CPUS_PER_EMBEDDER), 1)
     device, threads = ("cuda", 2) if gpus else ("cpu", _CPUS_PER_EMBEDDER)
     kind = ray.remote(Embedder).options(**_LASTING, num_gpus=_EMBEDDER_GPU * bool(gpus), max_concurrency=threads)
     with _lasting([kind.remote(weights, input_size, device) for _ in range(count)]) as actors:
@@ -79,12 +79,13 @@ def embedder_pool(weights: Weights, input_size: int, settings: Settings) -> Iter
 
 @contextmanager
 def sharded_reference(layout: Layout, embedders: EmbedderPool, settings: Settings) -> Iterator[Reference]:
-    count = settings.shards or max(math.ceil(layout.rows / ROWS_PER_SHARD), len(_cpu_nodes()))
+    count = settings.shards or max(math.ceil(layout.rows / ROWS_PER_SHARD), len(cpu_nodes()))
     bounds = shard_bounds(layout.rows, count)
     spans = list(zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True))
-    kind = ray.remote(Shard).options(**_LASTING, max_concurrency=max([2, *map(int, _cpu_nodes())]))
+    memory = _shard_memory(layout.rows, len(spans))
+    kind = ray.remote(Shard).options(**_LASTING, memory=memory, max_concurrency=max([2, *map(int, cpu_nodes())]))
     on_gpu: list[Any] = []
-    if embedders.device == "cuda":
+    if embedders.device == "cuda" and spans:
         ray.get([actor.__ray_ready__.remote() for actor in embedders.actors])  # each claims its GPU first
         share = math.floor(1e4 * _SEARCH_GPU / math.ceil(len(spans) / len(embedders.actors))) / 1e4
         searcher = ray.remote(Shard).options(**_LASTING, num_gpus=share, max_concurrency=2)
@@ -102,22 +103,34 @@ def _lasting(actors: list[Any]) -> Iterator[list[ActorHandle]]:
             ray.kill(actor)
 
 
-def _gpus(settings: Settings) -> int:
+def _shard_memory(rows: int, shards: int) -> int:
+    """Bytes that each reserves, so that Ray spreads them by memory and an autoscaler adds nodes for them."""
+    each = BYTES_PER_ROW * math.ceil(rows / max(shards, 1)) or 1
+    room = sum(node["Resources"].get("memory", 0) // each for node in ray.nodes() if node["Alive"])
+    if room < shards and not _autoscales("CPU"):
+        raise InputError(
+            f"the reference's {rows:,} planes need {each * shards / 1e9:,.1f} GB of memory, and Ray has room for only "
+            f"{room:.0f} of their {shards} shards: add nodes, or scan against one part of the reference at a time"
+        )
+    return each
+
+
+def count_gpus(settings: Settings) -> int:
     """From the cluster, not the driver: a head node has none. `gpus` may ask for ones that are yet to be started."""
     present = int(ray.cluster_resources().get("GPU", 0))
     if settings.device == "cpu":
         return 0
     wanted = settings.gpus or present or int(settings.device == "cuda")
-    if wanted > present and not _autoscales():
+    if wanted > present and not _autoscales("GPU"):
         raise InputError(f"the settings ask for {wanted} GPU(s), but the cluster has {present} and doesn't autoscale")
     return wanted
 
 
-def _autoscales() -> bool:
+def _autoscales(resource: str) -> bool:
     """An autoscaler that can add nodes publishes their types."""
     config = ray._private.state.state.get_cluster_config()
-    return bool(config and any(group.resources.get("GPU") for group in config.node_group_configs))
+    return bool(config and any(group.resources.get(resource) for group in config.node_group_configs))
 
 
-def _cpu_nodes() -> list[float]:
+def cpu_nodes() -> list[float]:
     return [node["Resources"]["CPU"] for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]

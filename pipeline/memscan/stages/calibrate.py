@@ -51,7 +51,7 @@ def with_holdout(
     layout = read_store(runner, plan, "holdout", runner.folder / "holdout")
     if not examiner or not layout.rows:
         return calibration, Holdout()
-    rows = Roster(layout.tables).rows("subject", "named", "digest")
+    rows = Roster(layout.tables, placeholder=False).rows("subject", "named", "digest")  # it may be one patient
     views = math.ceil(_PROBES_PER_CANARY * plan.settings.canaries / layout.rows)
     task = partial(_from_holdout, _verifying(examiner), layout, views)
     scores = join_arrays(runner.run("calibrate_on_holdout", task, layout.parts))

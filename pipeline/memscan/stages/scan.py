@@ -30,7 +30,8 @@ def run_scan(plan: Plan, output: Output, progress: Progress) -> Summary:
     with _engine(plan, index_folder, Runner(index_work, progress), output) as engine:
         calibration, holdout = engine.index.record.calibration, Holdout(**engine.index.record.holdout)
         if plan.index and "holdout" in plan.listings:
-            calibration, holdout = calibrate.with_holdout(runner, plan, engine.examiner, calibration)
+            calibration, own = calibrate.with_holdout(runner, plan, engine.examiner, calibration)
+            holdout = own + holdout if calibration == engine.index.record.calibration else own
         labeller = engine.labeller(calibration)
         labelled = release.scan_release(runner, plan, labeller)
         sensitivity = release.fly_canaries(runner, engine, labeller, labelled)

@@ -16,7 +16,7 @@ from ray.actor import ActorHandle
 
 from memscan.errors import InputError, MemscanError
 from memscan.progress import Progress
-from memscan.stages.actors import _cpu_nodes, _gpus
+from memscan.stages.actors import count_gpus, cpu_nodes
 from memscan.stages.cluster import log_folder
 from memscan.training.job import Job
 from memscan.training.settings import TrainSettings
@@ -36,7 +36,7 @@ class Workers(NamedTuple):
 
 def plan_workers(settings: TrainSettings) -> Workers:
     """One for each GPU, or else `cpu_workers`. Asking for more CPUs than there are would wait forever."""
-    gpus, nodes = _gpus(settings.scan), _cpu_nodes()
+    gpus, nodes = count_gpus(settings.scan), cpu_nodes()
     if gpus:
         return Workers(gpus, True, 0, settings.threads or 4)
     fitting = (

@@ -35,13 +35,13 @@ def decide(tally: Tally, gaps: list[Gap]) -> Verdict:
 
 
 def _missed_canaries(sensitivity: dict[str, Sensitivity], settings: Settings) -> int:
-    """Of the kinds whose recall is too low. A kind that couldn't be planted at all counts as one."""
+    """Of the kinds whose recall is too low. Few planted means that most references are too empty to be matched."""
     kinds = [((Category.EXACT, Category.NEAR), WHOLE_RECALL)]
     if settings.partial and settings.verify:
         kinds.append(((Category.PARTIAL,), PARTIAL_RECALL))  # type: ignore[arg-type]
     missed = 0
     for categories, least in kinds:
         planted, found = (sum(getattr(sensitivity[c], name) for c in categories) for name in ("planted", "found"))
-        if not planted or found / planted < least:
+        if planted < settings.canaries / 2 or found / planted < least:
             missed += max(planted - found, 1)
     return missed

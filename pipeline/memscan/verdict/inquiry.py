@@ -61,7 +61,7 @@ class Inquiry:
         max_matches: int,
     ) -> None:
         self.candidates, self.query, self.gallery, self.people = candidates, candidates.image, gallery, people
-        self.yardstick, self.max_matches = yardstick, max_matches
+        self.yardstick, self.trials, self.max_matches = yardstick, trials, max_matches
         self.bars = yardstick.bars(trials) if yardstick else Bars(math.inf, math.inf)
         self.rivals = Rivals(candidates, gallery, people, same_scan)
         self.outcome = Outcome(candidates, examined=set(candidates.first_rows()))
@@ -108,10 +108,7 @@ class Inquiry:
     def _voted_regions(self) -> None:
         votes = self.candidates.votes
         assert votes is not None
-        known = self.people[list(self.findings)]
-        open_votes = (
-            np.flatnonzero(~np.isin(self.people[votes.rows], known)) if self.findings else range(len(votes.rows))
-        )
+        open_votes = np.flatnonzero(~np.isin(votes.rows, list(self.findings)))
         for first in range(0, len(open_votes), FIRST_VOTES):
             screened = []
             for vote in open_votes[first : first + FIRST_VOTES]:
@@ -170,6 +167,8 @@ class Inquiry:
         level = match.agreement
         if self.yardstick and level >= self.bars.agreement:
             level = self.rivals.discount_whole(row, level, self.yardstick.whole.median, self.bars.agreement)
+        if self.yardstick and self.trials == 1 and np.array_equal(self.query.plane.pixels, reference.plane.pixels):
+            level = 1.0  # however empty it is. Only a volume's edge slices are equal by chance
         if level > self.outcome.agreement:
             self.outcome.agreement, self.outcome.best_row = level, row
         if not self.yardstick or level < self.bars.agreement:

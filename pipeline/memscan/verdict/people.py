@@ -18,6 +18,7 @@ _NEIGHBOURS = 6
 _FAR = 60  # the rank of a neighbour that is similar, yet too far down the list to be a repeat
 _LEAST, _MOST = 0.42, 0.85  # bounds on the agreement that links two rows
 _FAR_SAMPLE = 400
+_LINKING_SHARE = 0.05  # of the smaller subject's rows must agree: one slice of a scanner's table joins no two volumes
 
 
 def neighbour_agreements(
@@ -25,12 +26,15 @@ def neighbour_agreements(
 ) -> np.ndarray:
     """Rows of (row, other row, agreement, 1 if the other is a far neighbour), among other subjects."""
     own = reference.vectors(rows)
-    _, ids = reference.nearest(np.stack([own[row][0] for row in rows]), FLIPS * _FAR)
+    sizes = np.bincount(subjects)
+    count = min(FLIPS * _FAR + 2 * (int(sizes[subjects[rows]].max()) - 1), 2048)  # its own subject's rows come first
+    _, ids = reference.nearest(np.stack([own[row][0] for row in rows]), count)
     listed = {}
     for row, found in zip(rows, ids, strict=True):
         found = found[(found >= 0) & (subjects[found // FLIPS] != subjects[row])]
         listed[row] = found[np.sort(np.unique(found // FLIPS, return_index=True)[1])][:_FAR].tolist()
     sampled = {row for row in rows if digests[row] % (1 + len(subjects) // _FAR_SAMPLE) == 0}
+    sampled = {row for row in sampled if 2 * len(listed[row]) > min(_FAR, len(subjects) - sizes[subjects[row]])}
     wanted = [i // FLIPS for row in rows for i in listed[row][:_NEIGHBOURS] + listed[row][-1:] * (row in sampled)]
     images = reference.images([*rows, *wanted])
 
@@ -46,7 +50,7 @@ def neighbour_agreements(
             misses += table[-1][2] < _LEAST
             if misses == 2:
                 break
-        if row in sampled and listed[row]:
+        if row in sampled:
             alignment, other = start(row, listed[row][-1])
             table.append((row, other, match_whole(images[row], images[other], alignment).agreement, 1))
     return np.array(table, np.float64).reshape(-1, 4)
@@ -60,7 +64,9 @@ def group_people(subjects: np.ndarray, agreements: np.ndarray) -> tuple[np.ndarr
     far = [fisher(value) for value in agreements[agreements[:, 3] == 1, 2]]
     low, median = np.quantile(far, [0.16, 0.5]) if far else (0, 0)  # the lower half holds no repeats
     same_scan = float(np.clip(np.tanh(median + 7 * (median - low)), _LEAST, _MOST))
-    first, second = subjects[agreements[agreements[:, 2] >= same_scan, :2].astype(np.int64).T]
+    agreeing = np.unique(agreements[agreements[:, 2] >= same_scan, :2].astype(np.int64), axis=0)
+    pairs, counts = np.unique(subjects[agreeing], axis=0, return_counts=True)
+    first, second = pairs[counts >= _LINKING_SHARE * np.bincount(subjects)[pairs].min(axis=1)].T
     links = coo_array((np.ones(len(first), bool), (first, second)), shape=(subjects.max() + 1,) * 2)
     return connected_components(links, directed=False)[1][subjects].astype(np.int32), same_scan
 

@@ -38,6 +38,10 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
     axes = range(array.ndim - colour)
     # The last two axes are the picture, except in H×H×N.
     slices_last = len(axes) == 3 and array.shape[0] == array.shape[1] != array.shape[2]
-    plane = usable_plane(array.shape, (0, 1) if slices_last else axes[-2:], axes)
+    plane = (0, 1) if slices_last else tuple(axes[-2:])
+    if len(axes) == 3 and options.slice_axis != "axial":  # the other two ways to slice it, in the order of the axes
+        across = plane[options.slice_axis == "sagittal"]
+        plane = tuple(axis for axis in axes if axis != across)
+    plane = usable_plane(array.shape, plane, axes)
     extra_views = other_views(array, plane, axes, colour) if options.all_axes else []
     return Decoded(kind, slices(array, plane, colour), extra_views)

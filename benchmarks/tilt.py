@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter, rotate
 
 import memscan
 
-SHAPE, PEOPLE, TILTS = (64, 96, 96), 6, (0, 5, 10, 15, 20, 30, 45)
+SHAPE, PEOPLE, TILTS = (64, 96, 96), 24, (0, 5, 10, 15, 20, 30, 45)
 COPIES = 3  # at each tilt
 
 

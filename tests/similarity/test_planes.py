@@ -3,13 +3,16 @@
 import numpy as np
 import pytest
 
+from memscan.settings import Settings
 from memscan.similarity.alignment import prepare
 from memscan.similarity.pair import align_any_flip, match_whole
 from memscan.similarity.planes import as_plane, to_planes
+from memscan.verdict.calibration import UNCALIBRATED, Yardstick
 from support.audits import phantoms
 from support.disguises import rescale
 
 [PICTURE] = phantoms(0, 1)
+FLAGGED = Yardstick.of(UNCALIBRATED, Settings()).bars().agreement  # the most cautious threshold that a scan uses
 RADIUS = np.hypot(*np.meshgrid(*(np.linspace(-1, 1, side) for side in PICTURE.shape), indexing="ij"))
 
 
@@ -25,14 +28,14 @@ def test_the_brain_window_of_a_ct_is_a_plane(padding, air_noise):
     ct = np.select([RADIUS < 0.66, RADIUS < 0.72, RADIUS < 1.1], [20 + 30 * PICTURE, 1800, air], padding).astype(
         np.int16
     )
-    assert best_agreement(ct, ct.clip(0, 80) / 80) > 0.9
+    assert best_agreement(ct, ct.clip(0, 80) / 80) > FLAGGED
 
 
 @pytest.mark.parametrize("fill", [-9999, -3.4e38, 1e30])
 @pytest.mark.parametrize("radius", [0.7, 1.3])
 def test_a_fill_value_does_not_erase_the_picture(fill, radius):
     filled = np.where(radius > RADIUS, PICTURE, fill).astype(np.float32)
-    assert best_agreement(filled, filled.clip(0, 1)) > 0.8
+    assert best_agreement(filled, filled.clip(0, 1)) > FLAGGED
 
 
 def test_an_ordinary_deep_or_very_large_image_is_one_plane():

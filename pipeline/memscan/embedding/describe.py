@@ -8,6 +8,7 @@ import numpy as np
 
 from memscan.embedding.head import Head, fit_head, normalize
 from memscan.embedding.keypoints import patch_pairs, reference_keypoints
+from memscan.embedding.kind import Kind
 from memscan.errors import MemscanError
 from memscan.similarity import perturb
 from memscan.similarity.alignment import Prepared, prepare
@@ -34,6 +35,7 @@ class Describer:
     input_size: int
     image_head: Head
     region_head: Head
+    kind: Kind
     trained: bool  # the features are an embedding already
 
     def describe(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
@@ -41,7 +43,7 @@ class Describer:
         features = self.features(np.stack([thumbnail(pixels, self.input_size) for pixels in images]))
         if not np.isfinite(features).all():
             raise MemscanError("the model gave a non-finite embedding: its weights may be damaged")
-        return normalize(features) if self.trained else self.image_head(features), self.image_head.novelty(features)
+        return normalize(features) if self.trained else self.image_head(features), self.kind.novelty(features)
 
     def flipped_vectors(self, planes: Sequence[Plane]) -> np.ndarray:
         """N×4×D. A reference is indexed in each flip, so that a match also tells the pose."""
@@ -51,15 +53,17 @@ class Describer:
 
 def fitting_sample(images: Sequence[Prepared], features: Features, size: int, seed: int) -> dict[str, np.ndarray]:
     """Changed views of some reference images and of their patches, and patches for the region index to train on."""
-    views, pairs = [], []
+    views, flipped, pairs = [], [], []
     for image in images:
         rng, source = perturb.stream(seed, "fit", image.plane.digest), image.plane.at_source_size()
         views += [image.plane.pixels] + [as_plane(perturb.restyle(rng, source)).pixels for _ in range(_VIEWS - 1)]
         twin = as_plane(perturb.degrade(rng, perturb.relight(rng, source)))
         pairs.append(patch_pairs(rng, image, prepare(twin)))
-    embedded = features(np.stack([thumbnail(view, size) for view in views]))
+        flipped += [perturb.flip(view, int(rng.integers(4))) for view in views[-_VIEWS:][:2]]
+    embedded = features(np.stack([thumbnail(view, size) for view in views + flipped]))
     return {
-        "views": embedded.reshape(len(images), _VIEWS, -1),
+        "views": embedded[: len(views)].reshape(len(images), _VIEWS, -1),
+        "flipped": embedded[len(views) :],
         "pairs": np.concatenate(pairs).astype(np.float16),
         "patches": np.concatenate([reference_keypoints(image).patches for image in images]).astype(np.float16),
     }

@@ -14,10 +14,6 @@ class Head:
     def __call__(self, features: np.ndarray) -> np.ndarray:
         return normalize((features - self.mean) @ self.projection)
 
-    def novelty(self, features: np.ndarray) -> np.ndarray:
-        """About 1 for the kind of image that the head was fitted to, and more for other kinds."""
-        return np.square((features - self.mean) / self.spread).mean(axis=-1)
-
 
 def normalize(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -19,7 +19,7 @@ from memscan.verdict.probes import measure_copies, score_strangers, spread_over_
 
 _PROBES_PER_CANARY = 4  # the least number of probes; a small set is used several times, changed anew each time
 _MOST_PROBES = 30_000
-_FOREIGN = 1.5  # times the novelty that the reference's own images seldom pass
+_FOREIGN = 1.3  # times the novelty that the reference's own images seldom pass
 _OVERLAP = 0.65  # the agreement from which a holdout image shows a person of the reference
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from memscan.embedding.describe import Describer
 from memscan.embedding.head import Head
+from memscan.embedding.kind import Kind
 from memscan.plan import Plan
 from memscan.search.layout import HEADS, PEOPLE, Layout
 from memscan.search.reference import Reference
@@ -29,8 +30,11 @@ class Engine:
 
 def make_describer(plan: Plan, layout: Layout, embedders: EmbedderPool) -> Describer:
     fitted = layout.load(HEADS)
-    heads = (Head(*(fitted[f"{kind}_{name}"] for name in Head.__annotations__)) for kind in ("image", "region"))
-    return Describer(embedders, plan.input_size, next(heads), next(heads), trained=plan.weights.card is not None)
+    image, region, kind = (
+        holder(*(fitted[f"{part}_{name}"] for name in holder.__annotations__))
+        for part, holder in (("image", Head), ("region", Head), ("kind", Kind))
+    )
+    return Describer(embedders, plan.input_size, image, region, kind, trained=plan.weights.card is not None)
 
 
 def make_examiner(

@@ -3,10 +3,12 @@
 import json
 from dataclasses import asdict
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from memscan.embedding.describe import FIT_IMAGES, Describer, Features, fit_heads, fitting_sample
+from memscan.embedding.kind import fit_kind
 from memscan.plan import Plan
 from memscan.report.items import DECODED, decode, to_parquet
 from memscan.report.roster import Roster
@@ -99,10 +101,11 @@ def _sample(shards: Reference, features: Features, size: int, seed: int, rows: l
 
 def _fit(layout: Layout, results: list[Location]) -> bytes:
     samples = [from_bytes(result.read_bytes()) for result in results]
-    views, pairs, patches = (np.concatenate([each[name] for each in samples]) for name in ("views", "pairs", "patches"))
-    heads = dict(zip(("image", "region"), fit_heads(views, pairs), strict=True))
-    arrays = {f"{kind}_{name}": array for kind, head in heads.items() for name, array in asdict(head).items()}
-    codebook = train_codebook(heads["region"](patches), layout.rows)
+    sample = {name: np.concatenate([each[name] for each in samples]) for name in samples[0]}
+    image, region = fit_heads(sample["views"], sample["pairs"])
+    fitted: dict[str, Any] = {"image": image, "region": region, "kind": fit_kind(sample["flipped"])}
+    arrays = {f"{part}_{name}": array for part, values in fitted.items() for name, array in asdict(values).items()}
+    codebook = train_codebook(region(sample["patches"]), layout.rows)
     (layout.folder / HEADS).write_bytes(to_bytes(arrays | asdict(codebook)))
     return b""
 

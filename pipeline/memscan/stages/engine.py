@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from memscan.embedding.describe import Describer
 from memscan.embedding.head import Head
 from memscan.embedding.kind import Kind
@@ -30,10 +32,11 @@ class Engine:
 
 def make_describer(plan: Plan, layout: Layout, embedders: EmbedderPool) -> Describer:
     fitted = layout.load(HEADS)
-    image, region, kind = (
-        holder(*(fitted[f"{part}_{name}"] for name in holder.__annotations__))
-        for part, holder in (("image", Head), ("region", Head), ("kind", Kind))
-    )
+
+    def arrays(part: str, holder: type) -> list[np.ndarray]:
+        return [fitted[f"{part}_{name}"] for name in holder.__annotations__]
+
+    image, region, kind = Head(*arrays("image", Head)), Head(*arrays("region", Head)), Kind(*arrays("kind", Kind))
     return Describer(embedders, plan.input_size, image, region, kind, trained=plan.weights.card is not None)
 
 

@@ -67,7 +67,7 @@ def test_thresholds_that_miss_the_canaries_are_a_gap(scan, index):
 
 def test_three_references_still_find_a_copy_but_vouch_for_nothing(scan, people, tmp_path):
     copy = perturb.restyle(np.random.default_rng(0), people[1])
-    speck = np.pad(people[5][90:98, 70:78], 76)  # too empty to agree with anything but its own bytes
+    speck = np.dstack([np.pad(people[n][90:98, 70:78], 76) for n in range(3)])  # too empty to agree with anything
     reference = pngs("p", [*people[:2], speck]) | {"cut.png": b"\x89PNG"}
     summary = scan(pngs("s", [copy, speck, *phantoms(4, 8)]), reference=reference)
     assert sources(tmp_path / "report") == {"s00.png": {"p01.png"}, "s01.png": {"p02.png"}}

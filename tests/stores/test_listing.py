@@ -40,9 +40,9 @@ def mixed(tmp_path):
     return write(tmp_path / "mixed", files)
 
 
-def test_a_listing_depends_on_content_and_not_on_place(tmp_path):
-    first = write(tmp_path / "first", IMAGES | {"s.tar": tar(IMAGES)})
-    second = shutil.copytree(first, tmp_path / "second")
+def test_a_listing_depends_on_the_files_and_not_on_the_path_to_them(tmp_path):
+    first, second = write(tmp_path / "first", IMAGES | {"s.tar": tar(IMAGES)}), tmp_path / "second"
+    second.symlink_to(first)
     with list_store(open_store(first)) as one, list_store(open_store(second)) as two:
         assert (one.files, one.hash, one.bytes) == (41, two.hash, sum(map(len, IMAGES.values())) + len(tar(IMAGES)))
         units = pickle.loads(pickle.dumps(list(one.units())))

@@ -9,7 +9,7 @@ import numpy as np
 from memscan.plan import Plan
 from memscan.report.roster import Roster
 from memscan.report.tables import Holdout
-from memscan.search.layout import PEOPLE, PLANES, Layout
+from memscan.search.layout import PLANES, Layout
 from memscan.search.parts import to_bytes, unpack_planes
 from memscan.stages.reference import read_store
 from memscan.stages.runner import Runner, in_jobs, join_arrays
@@ -23,11 +23,11 @@ _FOREIGN = 1.3  # times the novelty that the reference's own images seldom pass
 _OVERLAP = 0.65  # the agreement from which a holdout image shows a person of the reference
 
 
-def calibrate(runner: Runner, plan: Plan, layout: Layout, examiner: Examiner | None) -> tuple[Calibration, Holdout]:
+def calibrate(runner: Runner, plan: Plan, examiner: Examiner | None) -> tuple[Calibration, Holdout]:
     if not examiner:
         return UNCALIBRATED, Holdout()
-    examiner, digests = _verifying(examiner), layout.load(PEOPLE)["digests"]
-    rows = _views(spread_over_people(examiner.people, digests, 2 * plan.settings.canaries), 2 * plan.settings.canaries)
+    examiner = _verifying(examiner)
+    rows = _views(examiner, 2 * plan.settings.canaries)
     copies = [(row, rows[number - 1][0], view) for number, (row, view) in enumerate(rows)]
     exact, near, novelty = join_arrays(runner.run("measure_copies", partial(_copies, examiner), in_jobs(copies, 25))).T
     calibration = Calibration(
@@ -40,7 +40,7 @@ def calibrate(runner: Runner, plan: Plan, layout: Layout, examiner: Examiner | N
     if "holdout" in plan.listings:
         calibration, holdout = with_holdout(runner, plan, examiner, calibration)
     if calibration.strangers.source == "fallback":
-        calibration = calibration.model_copy(update={"strangers": _from_reference(runner, examiner, digests)})
+        calibration = calibration.model_copy(update={"strangers": _from_reference(runner, examiner)})
     return calibration, holdout
 
 
@@ -64,12 +64,12 @@ def with_holdout(
     )
 
 
-def _from_reference(runner: Runner, examiner: Examiner, digests: np.ndarray) -> Strangers:
+def _from_reference(runner: Runner, examiner: Examiner) -> Strangers:
     """Each probe is searched without its own person's rows."""
     settings, people = examiner.settings, len(np.unique(examiner.people))
     enough = min(math.ceil(3 / settings.false_flag_rate), _MOST_PROBES)  # people, for the budget not to be extrapolated
     count = max(min(people, enough), _PROBES_PER_CANARY * settings.canaries)
-    probes = _views(spread_over_people(examiner.people, digests, count), count)
+    probes = _views(examiner, count)
     scores = join_arrays(runner.run("calibrate", partial(_strangers, examiner), in_jobs(probes, 64)))
     return Strangers.of("reference", min(people, count), scores, examiner.same_scan)
 
@@ -78,8 +78,9 @@ def _verifying(examiner: Examiner) -> Examiner:
     return replace(examiner, settings=examiner.settings.model_copy(update={"verify": True}))
 
 
-def _views(rows: np.ndarray, count: int) -> list[tuple[int, int]]:
+def _views(examiner: Examiner, count: int) -> list[tuple[int, int]]:
     """`count` pairs of a row and which view of it to take."""
+    rows = spread_over_people(examiner.people, examiner.digests, count)
     return [(int(rows[number % len(rows)]), number // len(rows)) for number in range(count)]
 
 

@@ -45,5 +45,5 @@ def make_examiner(
 ) -> Examiner | None:
     if not layout.rows:
         return None
-    describer, people = make_describer(plan, layout, embedders), layout.load(PEOPLE)["people"]
-    return Examiner(shards, describer, people, plan.settings, same_scan, yardstick=None)
+    describer, rows = make_describer(plan, layout, embedders), layout.load(PEOPLE)
+    return Examiner(shards, describer, rows["people"], rows["digests"], plan.settings, same_scan, yardstick=None)

@@ -12,7 +12,6 @@ import polars as pl
 from memscan.plan import Plan
 from memscan.report.items import LABELLED, decode, in_chunks, to_parquet
 from memscan.report.summary import Search, Sensitivity
-from memscan.search.layout import PEOPLE
 from memscan.search.parts import to_bytes
 from memscan.search.shard import approximate
 from memscan.settings import Settings
@@ -48,13 +47,11 @@ def scan_release(runner: Runner, plan: Plan, labeller: Labeller | None) -> Label
     return Labelled(runner.run("scan_release", task, listing.units(), decodes=True))
 
 
-def fly_canaries(
-    runner: Runner, engine: Engine, labeller: Labeller | None, labelled: Labelled
-) -> dict[str, Sensitivity]:
+def fly_canaries(runner: Runner, labeller: Labeller | None, labelled: Labelled) -> dict[str, Sensitivity]:
     if not labeller:
         return canaries.sensitivity([], np.zeros(0, int))
     examiner = labeller.examiner
-    planned = canaries.plan_canaries(examiner.people, engine.index.layout.load(PEOPLE)["digests"], examiner.settings)
+    planned = canaries.plan_canaries(examiner.people, examiner.digests, examiner.settings)
     results = runner.run("canaries", partial(_fly, labeller, labelled.typical_trials()), in_jobs(planned, 50))
     return canaries.sensitivity(planned, join_arrays(results))
 

@@ -34,7 +34,7 @@ def run_scan(plan: Plan, output: Output, progress: Progress) -> Summary:
             holdout = own + holdout if calibration == engine.index.record.calibration else own
         labeller = engine.labeller(calibration)
         labelled = release.scan_release(runner, plan, labeller)
-        sensitivity = release.fly_canaries(runner, engine, labeller, labelled)
+        sensitivity = release.fly_canaries(runner, labeller, labelled)
         search = release.check_search(runner, engine)
     roster = Roster(engine.index.layout.tables)
     results = Results(
@@ -64,7 +64,7 @@ def _engine(plan: Plan, folder: Location, runner: Runner, output: Output) -> Ite
                     reference.describe(runner, plan, layout, embedders)
                     same_scan = reference.group_repeats(runner, layout, shards)
                     examiner = make_examiner(plan, layout, shards, embedders, same_scan)
-                    calibration, holdout = calibrate.calibrate(runner, plan, layout, examiner)
+                    calibration, holdout = calibrate.calibrate(runner, plan, examiner)
                     index = StoredIndex(folder, _record(plan, layout, calibration, holdout))
                     index.save()
                 examiner = make_examiner(plan, layout, shards, embedders, index.record.calibration.same_scan)

@@ -22,6 +22,7 @@ class Candidates:
     ids: np.ndarray  # of the nearest image vectors, best first
     similarity: float  # of the first
     breadth: int  # vectors that make up one candidate
+    twins: list[int]  # rows with the very same pixels
     votes: Votes | None = None
 
     @property

@@ -26,6 +26,7 @@ class Query:
     plane: Plane
     trials: int = 1  # planes in its file
     without: int | None = None  # a person to pass over, for a query made from that person's image
+    sole: bool = False  # its file's only picture. Masks and a volume's edge slices are equal by chance; this is not
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Examiner:
     reference: Reference
     describer: Describer
     people: np.ndarray  # of each reference row
+    digests: np.ndarray
     settings: Settings
     same_scan: float
     yardstick: Yardstick | None  # None while calibrating: each query's best scores are measured and nothing is flagged
@@ -42,10 +44,12 @@ class Examiner:
         return [outcome for start in range(0, len(queries), size) for outcome in self._batch(queries[start:][:size])]
 
     def cosines(self, vector: np.ndarray, rows: Sequence[int]) -> list[float]:
-        """A trained model is meant to see through flips, and its thresholds are for the unflipped pair."""
-        flips = slice(1 if self.describer.trained else None)
+        """With each row in its best flip."""
         vectors = self.reference.vectors(rows)
-        return [float((vectors[row][flips] @ vector).max()) for row in rows]
+        return [float((vectors[row] @ vector).max()) for row in rows]
+
+    def _twins(self, query: Query) -> list[int]:
+        return np.flatnonzero(self.digests == query.plane.digest).tolist() if query.sole else []
 
     def _batch(self, queries: Sequence[Query]) -> list[Outcome]:
         candidates = self.retrieve(queries)
@@ -64,8 +68,10 @@ class Examiner:
         similarities, ids = self.reference.nearest(vectors, listed, without)
         breadth = FLIPS if self.describer.trained else 1  # a trained model doesn't tell flips apart
         found = [
-            Candidates(image, vector, float(novelty), own[own >= 0], float(similar[0]), breadth)
-            for image, vector, novelty, own, similar in zip(images, vectors, novelties, ids, similarities, strict=True)
+            Candidates(image, vector, float(novelty), own[own >= 0], float(similar[0]), breadth, self._twins(query))
+            for query, image, vector, novelty, own, similar in zip(
+                queries, images, vectors, novelties, ids, similarities, strict=True
+            )
         ]
         if self.settings.partial and self.settings.verify:
             keypoints = [query_keypoints(image) for image in images]

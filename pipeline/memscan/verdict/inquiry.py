@@ -61,7 +61,7 @@ class Inquiry:
         max_matches: int,
     ) -> None:
         self.candidates, self.query, self.gallery, self.people = candidates, candidates.image, gallery, people
-        self.yardstick, self.trials, self.max_matches = yardstick, trials, max_matches
+        self.yardstick, self.max_matches = yardstick, max_matches
         self.bars = yardstick.bars(trials) if yardstick else Bars(math.inf, math.inf)
         self.rivals = Rivals(candidates, gallery, people, same_scan)
         self.outcome = Outcome(candidates, examined=set(candidates.first_rows()))
@@ -70,6 +70,9 @@ class Inquiry:
 
     def run(self) -> Outcome:
         self._nearest_images()
+        for row in self.candidates.twins:
+            if row not in self.findings and not self._full():
+                self._whole(row, Alignment(np.eye(3), 1.0, 1.0))
         if self.candidates.votes:
             self._voted_regions()
         if self.findings:
@@ -167,8 +170,8 @@ class Inquiry:
         level = match.agreement
         if self.yardstick and level >= self.bars.agreement:
             level = self.rivals.discount_whole(row, level, self.yardstick.whole.median, self.bars.agreement)
-        if self.yardstick and self.trials == 1 and np.array_equal(self.query.plane.pixels, reference.plane.pixels):
-            level = 1.0  # however empty it is. Only a volume's edge slices are equal by chance
+        if row in self.candidates.twins:
+            level = 1.0  # however little it shows
         if level > self.outcome.agreement:
             self.outcome.agreement, self.outcome.best_row = level, row
         if not self.yardstick or level < self.bars.agreement:
@@ -177,6 +180,7 @@ class Inquiry:
         rigid = compare_windows(self.query.plane, reference.plane, match.alignment)
         region, worst = best_region(rigid), deviation(rigid)
         category, share = whole_category(match, region, worst, self.yardstick, self.bars), anatomy_share(rigid, region)
+        category = Category.EXACT if row in self.candidates.twins else category
         score = self.yardstick.score(level, 0)
         self._add(Finding(row, reference.plane, category, score, match.alignment, level, worst, region.evidence, share))
         correlation = match.windows.correlation

@@ -32,7 +32,11 @@ class Labeller:
 
     def label(self, images: Sequence[tuple[list[Plane], int]]) -> list[tuple[Row, list[Row]]]:
         """For each image's planes, and the planes in its file: its columns, and those of its flagged pairs."""
-        queries = [Query(plane, trials) for planes, trials in images for plane in planes]
+        queries = [
+            Query(plane, trials, sole=plane is planes[0] and trials == len(planes))
+            for planes, trials in images
+            for plane in planes
+        ]
         outcomes = iter(self.outcomes(queries))
         return [self._rows([next(outcomes) for _ in planes], trials) for planes, trials in images]
 

@@ -27,7 +27,9 @@ def gather_votes(
     """`frames` is Q×6. Its K matches each have a similarity, a reference row (-1 for none), a frame and a person."""
     weights = _distinctness(similarities, people)
     order = np.argsort(rows, axis=None, kind="stable")
-    order = order[rows.ravel()[order] >= 0]
+    # The last match has no weight to speak of, and which of several equal ones it is depends on the shards.
+    voting = (rows >= 0) & ((similarities > similarities[:, -1:]) | (similarities == similarities[:, :1]))
+    order = order[voting.ravel()[order]]
     table = _cluster(
         frames[order // rows.shape[1]], matched.reshape(-1, 6)[order], rows.ravel()[order], weights.ravel()[order]
     )

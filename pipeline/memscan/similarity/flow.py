@@ -7,8 +7,7 @@ from numba import njit
 from memscan.similarity.alignment import Alignment, Prepared
 from memscan.similarity.pyramid import pyramid_level, sample
 
-_SMOOTHNESS = 2.5  # in blocks of 4 plane pixels; a looser field would bend strangers into one another
-_STEPS = 2
+_SMOOTHNESS = 2.0  # in blocks of 4 plane pixels; a looser field would bend strangers into one another
 _DAMPING = 20.0
 
 
@@ -19,27 +18,22 @@ def residual_flow(query: Prepared, reference: Prepared, alignment: Alignment) ->
     own = pyramid_level(query.pyramid, shape, 1)
     other = pyramid_level(reference.pyramid, reference.plane.pixels.shape, 1 + octaves)
     to_other = np.diag([0.5 ** (1 + octaves)] * 2 + [1]) @ alignment.pose @ np.diag([2.0, 2, 1])
-    flow = np.zeros(((own.shape[0] + 1) // 2, (own.shape[1] + 1) // 2, 2), np.float32)  # in pixels of `own`
-    for _ in range(_STEPS):
-        terms = _normal_equations(own, other, to_other, alignment.sign, flow)
-        flow = _solve_blocks(cv2.GaussianBlur(terms, (0, 0), _SMOOTHNESS))
+    terms = _normal_equations(own, other, to_other, alignment.sign)
+    flow = _solve_blocks(cv2.GaussianBlur(terms, (0, 0), _SMOOTHNESS))  # in pixels of `own`
     return _positions(cv2.resize(flow, None, fx=4, fy=4), alignment.pose, shape)
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _normal_equations(
-    own: np.ndarray, other: np.ndarray, pose: np.ndarray, sign: float, flow: np.ndarray
-) -> np.ndarray:
-    """For each 2×2 block, the five sums of Lucas-Kanade's equations for the whole flow, not just the next step."""
-    terms = np.zeros((flow.shape[0], flow.shape[1], 5), np.float32)
+def _normal_equations(own: np.ndarray, other: np.ndarray, pose: np.ndarray, sign: float) -> np.ndarray:
+    """For each 2×2 block, the five sums of Lucas-Kanade's equations. A second step would help only strangers."""
+    terms = np.zeros(((own.shape[0] + 1) // 2, (own.shape[1] + 1) // 2, 5), np.float32)
     for y in range(1, own.shape[0] - 1):
         for x in range(1 + y % 2, own.shape[1] - 1, 2):
-            u, v = flow[y // 2, x // 2, 0], flow[y // 2, x // 2, 1]
-            at_x = pose[0, 0] * (x + u) + pose[0, 1] * (y + v) + pose[0, 2]
-            value = sign * sample(other, at_x, pose[1, 0] * (x + u) + pose[1, 1] * (y + v) + pose[1, 2])
+            at_x = pose[0, 0] * x + pose[0, 1] * y + pose[0, 2]
+            value = sign * sample(other, at_x, pose[1, 0] * x + pose[1, 1] * y + pose[1, 2])
             if value != 0:
                 dx, dy = 0.5 * (float(own[y, x + 1]) - own[y, x - 1]), 0.5 * (float(own[y + 1, x]) - own[y - 1, x])
-                error, into = own[y, x] - value + dx * u + dy * v, terms[y // 2, x // 2]
+                error, into = own[y, x] - value, terms[y // 2, x // 2]
                 for i, term in enumerate((dx * dx, dx * dy, dy * dy, dx * error, dy * error)):
                     into[i] += term
     return terms

@@ -44,7 +44,7 @@ def fit(runner: Runner, plan: Plan, layout: Layout, shards: Reference, embedders
     rows = spread_over_people(roster.subject_numbers(), roster.rows("digest")["digest"].to_numpy(), FIT_IMAGES)
     task = partial(_sample, shards, embedders, plan.input_size, plan.settings.seed)
     samples = runner.run("sample", task, in_jobs(rows.tolist(), 40))
-    runner.run("fit", partial(_fit, layout), [samples])
+    runner.run("fit", partial(_fit, layout, plan.settings.partial), [samples])
 
 
 def describe(runner: Runner, plan: Plan, layout: Layout, embedders: EmbedderPool) -> None:
@@ -99,14 +99,15 @@ def _sample(shards: Reference, features: Features, size: int, seed: int, rows: l
     return to_bytes(fitting_sample([images[row] for row in rows], features, size, seed))
 
 
-def _fit(layout: Layout, results: list[Location]) -> bytes:
+def _fit(layout: Layout, regions: bool, results: list[Location]) -> bytes:
     samples = [from_bytes(result.read_bytes()) for result in results]
     sample = {name: np.concatenate([each[name] for each in samples]) for name in samples[0]}
     image, region = fit_heads(sample["views"], sample["pairs"])
     fitted: dict[str, Any] = {"image": image, "region": region, "kind": fit_kind(sample["flipped"])}
     arrays = {f"{part}_{name}": array for part, values in fitted.items() for name, array in asdict(values).items()}
-    codebook = train_codebook(region(sample["patches"]), layout.rows)
-    (layout.folder / HEADS).write_bytes(to_bytes(arrays | asdict(codebook)))
+    if regions:
+        arrays |= asdict(train_codebook(region(sample["patches"]), layout.rows))
+    (layout.folder / HEADS).write_bytes(to_bytes(arrays))
     return b""
 
 

@@ -20,6 +20,7 @@ from memscan.stores import Location
 
 Task = Callable[..., bytes]  # takes a job; a task that decodes takes `isolated` too
 _ATTEMPTS = 5
+_CPUS_PER_JOB = 0.66  # a job also waits, for its store, for the actors and for Ray to hand out the next one
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Runner:
         context.execution_options.preserve_order = False
         with ray.data.DataContext.current(context):
             jobs = ray.data.from_items(waiting, override_num_blocks=len(waiting))
-            dataset = jobs.map_batches(worker.work, batch_size=None, num_cpus=1)
+            dataset = jobs.map_batches(worker.work, batch_size=None, num_cpus=_CPUS_PER_JOB)
             try:
                 for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0):
                     for failure in batch["failure"]:

@@ -10,7 +10,7 @@ from memscan.stores import survey
 
 # Measured on the machine of docs/performance.md. Pairs are with and without partial copies.
 _START_SECONDS = 25
-_CORE_SECONDS = {"reference": (0.016, 0.011), "synthetic": (0.016, 0.005), "holdout": (0.018, 0.007)}
+_CORE_SECONDS = {"reference": (0.022, 0.011), "synthetic": (0.014, 0.005), "holdout": (0.03, 0.012)}
 _WORK_BYTES = {"reference": (56_000, 34_000), "synthetic": (120, 120), "holdout": (31_000, 31_000)}
 
 

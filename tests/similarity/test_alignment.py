@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memscan.similarity import perturb
-from memscan.similarity.agreement import _weighted_quantile
+from memscan.similarity.agreement import _weighted_quantile, tempered
 from memscan.similarity.alignment import prepare
 from memscan.similarity.gradients import _PRODUCTS, CELLS, _window_means
 from memscan.similarity.pair import align_any_flip, match_whole
@@ -38,6 +38,12 @@ def test_the_pose_is_recovered_and_only_a_copy_agrees(degrees, zoom, shift, mirr
     assert np.abs((found - pose) @ [[20, 140], [20, 170], [1, 1]]).max() < 0.5
     assert columns["mirrored"] == mirrored
     assert match.agreement > 0.8 and matched(stranger)[0].agreement < 0.2
+
+
+def test_an_agreement_on_a_nearly_empty_slice_counts_for_less():
+    speck = prepare(as_plane(np.pad(SOURCE[84:108, 68:92], 70)))
+    assert tempered(0.55, match_whole(speck, speck, align_any_flip(speck, speck)).windows) < 0.35
+    assert abs(tempered(0.55, matched(SOURCE)[0].windows) - 0.55) < 1e-6
 
 
 @seeded

@@ -18,6 +18,7 @@ from memscan.similarity.planes import Plane
 _SIGMA = 1.0  # pixels of smoothing before the gradient
 _USUAL = 0.75  # the correlation at which a window starts to be evidence of a copied region
 _CEILING = 0.98  # more is no more evidence, so that a small, crisp marker can't outweigh anatomy
+_AMPLE = 0.25  # the share of the windows with anatomy in an image that is not nearly empty
 _WORST = 16  # windows that set the deviation: about a ninth of the image's side, squared
 
 
@@ -80,6 +81,12 @@ def deviation(windows: Windows) -> float:
     weights = np.minimum(_anatomy(windows.query_energy), _anatomy(windows.reference_energy))
     differences = np.where(windows.clipped, 0, windows.difference * weights**2)
     return float(np.sort(differences, axis=None)[-_WORST:].mean())
+
+
+def tempered(level: float, windows: Windows) -> float:
+    """An agreement, lowered by as much as chance is the greater for its resting on few windows."""
+    extent = float(_anatomy(windows.reference_energy).mean())
+    return math.tanh(math.atanh(min(max(level, 0), 0.999)) * min(1, extent / _AMPLE) ** 0.5)
 
 
 def anatomy_share(windows: Windows, region: Region) -> float:

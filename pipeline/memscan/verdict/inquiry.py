@@ -8,7 +8,7 @@ import numpy as np
 
 from memscan.report.schemas import Category
 from memscan.search.shard import FLIPS
-from memscan.similarity.agreement import agreement, anatomy_share, best_region, compare_windows, deviation
+from memscan.similarity.agreement import agreement, anatomy_share, best_region, compare_windows, deviation, tempered
 from memscan.similarity.alignment import Alignment, Box, refine
 from memscan.similarity.pair import RegionMatch, WholeMatch, align_flipped, match_region, match_whole, widen
 from memscan.similarity.planes import Plane
@@ -19,6 +19,7 @@ from memscan.verdict.people import align_repeats
 from memscan.verdict.rivals import Rivals
 
 _PATIENCE = 2  # candidates in a row that may fail before a list is left
+_VOLUME = 24  # planes in a file. Its edge slices are little but an outline, which strangers share
 _WIDE_VOTES = 8  # keypoints that agree on a pose, or
 _WIDE_EVIDENCE = 15.0  # a region's evidence, from which the pose is tried on the whole image
 _FAINT_EVIDENCE = 4.0  # while calibrating, less than this is taken as it is: it can't shape the tail
@@ -62,6 +63,7 @@ class Inquiry:
     ) -> None:
         self.candidates, self.query, self.gallery, self.people = candidates, candidates.image, gallery, people
         self.yardstick, self.max_matches = yardstick, max_matches
+        self.in_volume = trials >= _VOLUME
         self.bars = yardstick.bars(trials) if yardstick else Bars(math.inf, math.inf)
         self.rivals = Rivals(candidates, gallery, people, same_scan)
         self.outcome = Outcome(candidates, examined=set(candidates.first_rows()))
@@ -167,7 +169,7 @@ class Inquiry:
         reference = self.gallery[row]
         match = start if isinstance(start, WholeMatch) else match_whole(self.query, reference, start)
         self.outcome.examined.add(row)
-        level = match.agreement
+        level = tempered(match.agreement, match.windows) if self.in_volume else match.agreement
         if self.yardstick and level >= self.bars.agreement:
             level = self.rivals.discount_whole(row, level, self.yardstick.whole.median, self.bars.agreement)
         if row in self.candidates.twins:

@@ -12,10 +12,10 @@ from importlib.util import find_spec
 import numpy as np
 import torch
 
+from memscan.core.settings import Settings
 from memscan.embedding.encoder import Encoder
 from memscan.embedding.head import normalize
 from memscan.embedding.weights import find_weights
-from memscan.settings import Settings
 from memscan.similarity import windowed_ssim_tail_mean
 
 Run = Callable[[], np.ndarray]

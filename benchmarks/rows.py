@@ -13,10 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from memscan.report.items import DECODED, LABELLED, PAIR
-from memscan.report.roster import Roster
+from memscan.reference.items import DECODED, LABELLED, PAIR
+from memscan.reference.subjects import Roster
 from memscan.report.tables import Holdout, Side, Tally, write_tables
-from memscan.stores import Listed, Location, list_store
+from memscan.storage.location import Location
+from memscan.stores import Listed, list_store
 
 REFERENCES, CHUNK = 10_000, 100_000
 

@@ -2,8 +2,8 @@
 
 import sys
 
+from memscan.core.settings import Settings
 from memscan.embedding.weights import find_weights
-from memscan.settings import Settings
 from memscan.training.settings import TrainSettings
 
 for name in (Settings().backbone, TrainSettings().backbone, *sys.argv[1:]):

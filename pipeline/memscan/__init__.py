@@ -3,17 +3,17 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from memscan.errors import InputError, MemscanError
+from memscan.core.errors import InputError, MemscanError
 
 if TYPE_CHECKING:
     from memscan.api import index, scan
-    from memscan.comparison import compare
+    from memscan.review.comparison import compare
     from memscan.stages.train import train
 
 __all__ = ["InputError", "MemscanError", "compare", "index", "scan", "train"]
 
 # Imported on first use, so that `memscan --help` and `memscan.similarity` don't pay for the rest.
-_HOMES = {"scan": "api", "index": "api", "compare": "comparison", "train": "stages.train"}
+_HOMES = {"scan": "api", "index": "api", "compare": "review.comparison", "train": "stages.train"}
 
 
 def __getattr__(name: str) -> Any:

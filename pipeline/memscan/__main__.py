@@ -1,3 +1,3 @@
-from memscan.cli import main
+from memscan.commands.cli import main
 
 main()

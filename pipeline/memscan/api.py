@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from memscan.errors import InputError
-from memscan.outputs import claim
-from memscan.plan import Where, make_plan
-from memscan.progress import Progress
-from memscan.report import schemas
+from memscan.core import schemas
+from memscan.core.errors import InputError
+from memscan.core.progress import Progress
+from memscan.core.settings import Settings, load_settings
+from memscan.core.summary import Summary
+from memscan.reference.stored import INDEX_FILE, INDEX_NAMES, open_index
 from memscan.report.load import open_report
-from memscan.report.summary import Summary
-from memscan.search.stored import INDEX_FILE, INDEX_NAMES, open_index
-from memscan.settings import Settings, load_settings
-from memscan.stores import Location
+from memscan.stages.plan import make_plan
+from memscan.storage.location import Location, Where
+from memscan.storage.outputs import claim
 
 
 def scan(

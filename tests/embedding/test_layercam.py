@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import torch
 
+from memscan.core.settings import Settings
 from memscan.demo.phantoms import draw_phantom
 from memscan.embedding.card import ModelCard
 from memscan.embedding.deepssim import new_model, save_model
@@ -10,9 +11,8 @@ from memscan.embedding.describe import thumbnail
 from memscan.embedding.encoder import to_input
 from memscan.embedding.layercam import LayerCam
 from memscan.embedding.weights import find_weights
-from memscan.settings import Settings
 from memscan.similarity import perturb
-from memscan.stores import Location
+from memscan.storage.location import Location
 
 
 def head_at(seed, top=48, left=48):

@@ -7,7 +7,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from memscan.commands.evaluate import evaluate as command
-from memscan.errors import InputError
+from memscan.core.errors import InputError
 from memscan.evaluation import Evaluation, evaluate
 from support.reports import write_report
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import norm
 from sklearn.metrics import f1_score
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
 from memscan.evaluation.thresholds import best_thresholds, macro_f1_at, macro_f1_under_noise, open_grid
 
 CLASSES = ["unrelated", "near_duplicate", "exact_duplicate"]

@@ -2,8 +2,8 @@ import re
 from fnmatch import fnmatch
 from pathlib import Path
 
-from memscan.outputs import claim, work_folders
-from memscan.stores import Location
+from memscan.storage.location import Location
+from memscan.storage.outputs import claim, work_folders
 
 POLICIES = Path(__file__).parents[2] / "terraform/modules/access/main.tf"
 

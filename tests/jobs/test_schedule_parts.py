@@ -9,13 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memscan.errors import InputError, MemscanError
+from memscan.core.errors import InputError, MemscanError
+from memscan.core.settings import Settings, load_settings
 from memscan.schedule import ScheduleSettings
 from memscan.schedule.history import HISTORY_FILE, SCHEMA, History, Row, Status
 from memscan.schedule.releases import find_releases
 from memscan.schedule.webhook import Webhook
-from memscan.settings import Settings, load_settings
-from memscan.stores import Location
+from memscan.storage.location import Location
 from memscan.training.settings import TrainSettings
 from support.s3 import free_ports
 

@@ -15,12 +15,14 @@ import polars as pl
 import pytest
 import yaml
 
+from memscan.core.errors import InputError, MemscanError
 from memscan.demo.phantoms import draw_phantom
-from memscan.errors import InputError, MemscanError
 from memscan.release.folder import UNFINISHED_FILE
 from memscan.report.load import open_report
 from memscan.schedule import plan, run_schedule
-from memscan.stores import Location, exclusive, open_store
+from memscan.storage.location import Location
+from memscan.storage.lock import exclusive
+from memscan.stores import open_store
 from support.s3 import make_bucket
 
 ROOT = Path(__file__).parents[2]

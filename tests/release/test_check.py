@@ -10,10 +10,10 @@ import typer
 from typer.testing import CliRunner
 
 from memscan.commands.check import check as check_command
-from memscan.errors import InputError
+from memscan.core.errors import InputError
+from memscan.core.summary import GapCode
 from memscan.release import Outcome, check, export
 from memscan.release.manifest import MANIFEST_FILE
-from memscan.report.summary import GapCode
 from support.files import hugging_face, nifti, parquet, picture, png, tar, write, zip_archive
 from support.reports import report_on, write_decisions, write_report
 

@@ -1,6 +1,6 @@
 import pytest
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
 from memscan.release.decisions import Decision, read_decisions
 
 FINDING = f"finding:{'a' * 64}#3:{'b' * 64}"

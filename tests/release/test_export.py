@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
 from memscan.release import check, export
 from memscan.release.folder import UNFINISHED_FILE
 from memscan.release.manifest import MANIFEST_FILE
-from memscan.stores import Location, open_store, read_entries
+from memscan.storage.location import Location
+from memscan.stores import open_store, read_entries
 from support.files import hugging_face, nifti, parquet, picture, png, tar, write, zip_archive
 from support.reports import report_on, write_decisions
 

@@ -1,8 +1,8 @@
 import pytest
 
+from memscan.core.summary import Gap, GapCode
 from memscan.report.html import render_report
 from memscan.report.load import open_report
-from memscan.report.summary import Gap, GapCode
 from memscan.report.wording import GAP_NAMES, GAP_REMEDIES, gap_sentence, percent, verdict_sentence
 from support.browser import browser, page  # noqa: F401
 from support.reports import RECALL, make_summary, write_report

@@ -12,11 +12,11 @@ from typer.testing import CliRunner
 
 from memscan.commands.export import export as export_command
 from memscan.commands.review import review as review_command
-from memscan.errors import InputError
+from memscan.core.errors import InputError
 from memscan.release import check, export
 from memscan.release.decisions import read_decisions
 from memscan.review import review
-from memscan.stores import Location
+from memscan.storage.location import Location
 from support.browser import browser, page  # noqa: F401
 from support.files import npy, picture, png, tar, write
 from support.reports import report_on, write_decisions, write_report

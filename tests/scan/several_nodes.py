@@ -11,7 +11,7 @@ from ray.cluster_utils import Cluster
 
 import memscan
 from memscan.stages.cluster import check_visible, private_environment
-from memscan.stores import Location
+from memscan.storage.location import Location
 
 NODE = {"object_store_memory": 2**27, "node_ip_address": "127.0.0.1"}
 

@@ -7,8 +7,9 @@ import sys
 import pytest
 
 from memscan.api import scan_fingerprint
-from memscan.cli import main
-from memscan.stores import Location, exclusive
+from memscan.commands.cli import main
+from memscan.storage.location import Location
+from memscan.storage.lock import exclusive
 from support.files import npy, picture, write
 
 

@@ -13,7 +13,7 @@ import psutil
 from PIL import Image
 from typer.testing import CliRunner
 
-from memscan.cli import app
+from memscan.commands.cli import app
 
 ROOT = Path(__file__).parents[2]
 

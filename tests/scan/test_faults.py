@@ -11,15 +11,15 @@ import ray
 from polars.testing import assert_frame_equal
 
 import memscan
-from memscan.errors import InputError, MemscanError
-from memscan.progress import Progress
+from memscan.core.errors import InputError, MemscanError
+from memscan.core.progress import Progress
+from memscan.core.settings import Settings
+from memscan.reference.layout import Layout
 from memscan.report.tables import Side
-from memscan.search.layout import Layout
-from memscan.settings import Settings
 from memscan.stages import release as release_stage
 from memscan.stages.actors import EmbedderPool, sharded_reference
 from memscan.stages.runner import Runner
-from memscan.stores import Location
+from memscan.storage.location import Location
 from support.audits import QUICK, tables
 
 STAGES = "read_reference sample fit embed_reference group_repeats measure_copies calibrate scan_release canaries"

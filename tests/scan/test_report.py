@@ -10,12 +10,12 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import memscan
-from memscan.errors import InputError
+from memscan.core import schemas
+from memscan.core.errors import InputError
+from memscan.core.settings import Settings
+from memscan.core.summary import Summary
 from memscan.evaluation import evaluate
-from memscan.report import schemas
 from memscan.report.load import open_report
-from memscan.report.summary import Summary
-from memscan.settings import Settings
 from support.audits import QUICK, images, sources, tables
 from support.files import tar, write
 

@@ -5,15 +5,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from memscan.core.errors import MemscanError
 from memscan.embedding.head import normalize
-from memscan.errors import MemscanError
+from memscan.reference.layout import DESCRIPTORS, HEADS, Layout
+from memscan.reference.parts import to_bytes
 from memscan.search import regions
-from memscan.search.layout import DESCRIPTORS, HEADS, Layout
-from memscan.search.parts import to_bytes
 from memscan.search.reference import Reference, shard_bounds
 from memscan.search.shard import FLIPS, Shard
 from memscan.search.vectors import VectorIndex
-from memscan.stores import Location
+from memscan.storage.location import Location
 
 ROWS, KEYPOINTS = 23, 200
 

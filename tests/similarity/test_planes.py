@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from memscan.settings import Settings
+from memscan.core.settings import Settings
 from memscan.similarity.alignment import prepare
 from memscan.similarity.pair import align_any_flip, match_whole
 from memscan.similarity.planes import as_plane, to_planes

@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 
-from memscan.errors import InputError, MemscanError
+from memscan.core.errors import InputError, MemscanError
 from memscan.stores import (
     list_store,
     listing,

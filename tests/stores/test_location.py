@@ -11,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from memscan.errors import InputError, MemscanError
-from memscan.stores import LOCK_NAME, Location, exclusive
+from memscan.core.errors import InputError, MemscanError
+from memscan.storage.location import Location
+from memscan.storage.lock import LOCK_NAME, exclusive
 
 
 @pytest.fixture(params=["local", "s3"])
@@ -89,7 +90,9 @@ def test_one_writer_at_a_time(place):
 
 
 def test_a_killed_writer_does_not_block_its_rerun(place):
-    code = "import sys; from memscan.stores import *\nwith exclusive(Location.of(sys.argv[1]), 1): input('held\\n')"
+    code = (
+        "import sys; from memscan.storage.lock import *\nwith exclusive(Location.of(sys.argv[1]), 1): input('held\\n')"
+    )
     with subprocess.Popen(
         [sys.executable, "-c", code, str(place)], stdin=subprocess.PIPE, stdout=subprocess.PIPE
     ) as run:

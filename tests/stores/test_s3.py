@@ -4,8 +4,11 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from memscan.errors import InputError, MemscanError
-from memscan.stores import Location, exclusive, list_store, open_store, read_image, read_unit, s3, sources
+from memscan.core.errors import InputError, MemscanError
+from memscan.storage import s3
+from memscan.storage.location import Location
+from memscan.storage.lock import exclusive
+from memscan.stores import list_store, open_store, read_image, read_unit, sources
 from support.files import hugging_face, npy, picture, png, tar, write, zip_archive
 from support.s3 import KEY, free_ports
 

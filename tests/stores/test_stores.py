@@ -11,8 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memscan.errors import InputError
-from memscan.stores import Location, ids, list_store, open_store
+from memscan.core.errors import InputError
+from memscan.storage.location import Location
+from memscan.stores import ids, list_store, open_store
 from support.files import dicom, hugging_face, npy, parquet, picture, png, tar, write, zip_archive
 
 A, B, C = (png(picture(seed)) for seed in range(3))

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from memscan.errors import InputError
-from memscan.stores import Location, read_table
+from memscan.core.errors import InputError
+from memscan.storage.location import Location
+from memscan.stores import read_table
 from support.files import parquet
 
 COLUMNS = {"path": ["file name"], "subject": ["patient"], "note": []}

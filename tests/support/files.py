@@ -16,7 +16,7 @@ import tifffile
 from PIL import Image
 from pydicom import uid
 
-from memscan.stores import Location
+from memscan.storage.location import Location
 from memscan.stores.ahead import map_ahead
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import polars as pl
 
+from memscan.core import schemas
+from memscan.core.schemas import FLAGGED, Category
+from memscan.core.settings import Settings
+from memscan.core.summary import Sources, Summary
 from memscan.release.audit import Audit
-from memscan.report import schemas
-from memscan.report.schemas import FLAGGED, Category
-from memscan.report.summary import Sources, Summary
-from memscan.settings import Settings
 from memscan.stores import Unit, open_store, read_unit
 
 IDENTITY = dict(zip(schemas.ALIGNMENT_COLUMNS, (1.0, 0.0, 0.0, 0.0, 1.0, 0.0), strict=True))

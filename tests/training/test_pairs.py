@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
 from memscan.evaluation.labels import read_labels
 from memscan.similarity import perturb
 from memscan.similarity.alignment import prepare

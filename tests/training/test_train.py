@@ -10,10 +10,10 @@ from typer.testing import CliRunner
 
 import memscan
 from memscan.commands.train import train as train_command
+from memscan.core.errors import InputError
 from memscan.demo.phantoms import draw_phantom
-from memscan.errors import InputError
 from memscan.similarity import perturb
-from memscan.stores import Location
+from memscan.storage.location import Location
 from support.s3 import make_bucket
 
 PATTERN = "^([^_]+)_"

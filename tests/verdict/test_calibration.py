@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from memscan.settings import Settings
+from memscan.core.settings import Settings
 from memscan.verdict.calibration import UNCALIBRATED, Strangers, Yardstick, chance_rate
 from memscan.verdict.canaries import wilson_interval
 

@@ -1,7 +1,7 @@
 import numpy as np
 
-from memscan.report.summary import Sensitivity
-from memscan.settings import Settings
+from memscan.core.settings import Settings
+from memscan.core.summary import Sensitivity
 from memscan.verdict.gaps import _missed_canaries
 from memscan.verdict.people import group_people
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
 
 
 def demo(
@@ -18,7 +18,7 @@ def demo(
     from memscan import api
     from memscan.demo.audit import beside_the_truth, draw_audit
     from memscan.report.terminal import result_lines
-    from memscan.stores import Location
+    from memscan.storage.location import Location
 
     folder = out or Path(tempfile.mkdtemp(prefix="memscan-demo-"))
     if folder.is_file() or Location.of(folder).names():

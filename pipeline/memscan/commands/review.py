@@ -14,7 +14,7 @@ def review(
     layercam: Annotated[bool, typer.Option(help="Draw LayerCAM maps, which needs the model and takes longer.")] = True,
 ) -> None:
     """Write an offline site that shows each finding and takes a reviewer's decisions."""
-    from memscan.progress import Progress
+    from memscan.core.progress import Progress
     from memscan.report.wording import count_of, unused_decisions_sentence
     from memscan.review import review as write_site
 

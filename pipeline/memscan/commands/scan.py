@@ -35,7 +35,7 @@ def scan(
 
     settings = {"subject_pattern": subject_pattern, "model": model, "partial": False if no_partial else None}
     if dry_run:
-        from memscan.estimate import dry_run_lines
+        from memscan.commands.estimate import dry_run_lines
 
         stores = {"reference": reference, "synthetic": synthetic, "holdout": holdout}
         typer.echo("\n".join(dry_run_lines(stores, index, out, config, settings)))

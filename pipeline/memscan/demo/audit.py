@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import polars as pl
 
+from memscan.core.schemas import FLAGGED, Category
 from memscan.demo.phantoms import draw_phantom
 from memscan.report.load import open_report
-from memscan.report.schemas import FLAGGED, Category
 from memscan.similarity import perturb
 
 _PEOPLE, _STRANGERS, _LEAKS = 120, 90, 10

@@ -14,12 +14,12 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from memscan.core.errors import InputError
+from memscan.core.settings import StrictModel
 from memscan.embedding.card import CARD_FILE, WEIGHTS_FILE, ModelCard
 from memscan.embedding.head import fit_head
 from memscan.embedding.weights import Weights
-from memscan.errors import InputError
-from memscan.settings import StrictModel
-from memscan.stores import Location
+from memscan.storage.location import Location
 
 STAGES = 4
 

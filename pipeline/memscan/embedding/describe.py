@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from memscan.core.errors import MemscanError
 from memscan.embedding.head import Head, fit_head, normalize
 from memscan.embedding.keypoints import patch_pairs, reference_keypoints
 from memscan.embedding.kind import Kind
-from memscan.errors import MemscanError
 from memscan.similarity import perturb
 from memscan.similarity.alignment import Prepared, prepare
 from memscan.similarity.planes import Plane, as_plane, resize

@@ -10,9 +10,9 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from memscan.core.errors import InputError
 from memscan.embedding.weights import Weights
-from memscan.errors import InputError
-from memscan.stores import Location
+from memscan.storage.location import Location
 
 _MAX_FEATURES = 2048  # the head's fit is cubic in this
 

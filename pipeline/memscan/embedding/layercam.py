@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from memscan.core.settings import Settings
 from memscan.embedding.describe import thumbnail
 from memscan.embedding.encoder import load_network, to_input
 from memscan.embedding.weights import find_weights
-from memscan.settings import Settings
 
 Pair = tuple[np.ndarray, np.ndarray]  # uint8, each H×W of any size
 

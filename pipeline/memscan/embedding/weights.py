@@ -6,9 +6,9 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from memscan.core.errors import InputError
 from memscan.embedding.card import CARD_FILE, MODEL_FORMAT_VERSION, WEIGHTS_FILE, ModelCard
-from memscan.errors import InputError
-from memscan.stores import Location
+from memscan.storage.location import Location
 
 BACKBONE_FILES = ("config.json", WEIGHTS_FILE)
 MODEL_FILES = (CARD_FILE, WEIGHTS_FILE)

@@ -4,11 +4,11 @@ import math
 
 import polars as pl
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
+from memscan.core.schemas import Category
 from memscan.evaluation.figures import UNSCORED
 from memscan.evaluation.labels import PAIR, Labels
 from memscan.report.load import Report
-from memscan.report.schemas import Category
 
 MEASURES = ("score", "embedding_similarity")
 

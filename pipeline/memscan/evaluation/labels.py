@@ -5,8 +5,8 @@ from pathlib import Path
 
 import polars as pl
 
-from memscan.errors import InputError
-from memscan.report.schemas import Category
+from memscan.core.errors import InputError
+from memscan.core.schemas import Category
 from memscan.stores import read_table
 
 PAIR = ("synthetic_id", "reference_id")

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import stats
 from sklearn import config_context, metrics
 
+from memscan.core.schemas import Category
 from memscan.evaluation.figures import UNSCORED, BestThresholds, ClassFigures, McNemar, NoisyF1, Separation
 from memscan.evaluation.thresholds import ORDERED, best_thresholds, macro_f1_under_noise
-from memscan.report.schemas import Category
 
 FALSE_POSITIVE_RATE = 0.05
 SILHOUETTE_ROWS = 10_000  # its time grows with the square of the rows

@@ -5,11 +5,11 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
+from memscan.core.schemas import Category
 from memscan.evaluation.figures import BestThresholds, Evaluation
 from memscan.evaluation.judge import MEASURES
-from memscan.report.schemas import Category
-from memscan.stores import Location
+from memscan.storage.location import Location
 
 FILES = (*(f"{name}.png" for name in MEASURES), "confusion.png")
 

@@ -12,7 +12,7 @@ from memscan.evaluation.labels import read_labels
 from memscan.evaluation.plots import check_free, write_plots
 from memscan.evaluation.thresholds import COSINE_GRID, open_grid
 from memscan.report.load import open_report
-from memscan.stores import Location
+from memscan.storage.location import Location
 
 SCORE_SIGMAS = (0, 0.1, 0.25, 0.5, 1, 2)  # 1 is a factor of ten in the chance of a false flag
 COSINE_SIGMAS = (0, 0.01, 0.02, 0.03, 0.05, 0.1)

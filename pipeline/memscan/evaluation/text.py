@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from memscan.core.schemas import Category
 from memscan.evaluation.figures import Evaluation, Separation
-from memscan.report.schemas import Category
 
 
 def describe(evaluation: Evaluation) -> str:

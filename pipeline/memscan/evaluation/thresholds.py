@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from memscan.errors import InputError
-from memscan.report.schemas import Category
+from memscan.core.errors import InputError
+from memscan.core.schemas import Category
 
 ORDERED = (Category.UNRELATED, Category.NEAR, Category.EXACT)
 COSINE_GRID = np.arange(101) / 100

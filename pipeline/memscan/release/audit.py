@@ -8,13 +8,14 @@ from pathlib import Path
 
 import polars as pl
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
+from memscan.core.schemas import FLAGGED
+from memscan.core.settings import Settings, load_settings
+from memscan.core.summary import Gap, GapCode, Verdict
 from memscan.release.decisions import ACCEPTED, DISMISSED, Decision, read_decisions
 from memscan.report.load import Report, open_report
-from memscan.report.schemas import FLAGGED
-from memscan.report.summary import Gap, GapCode, Verdict
-from memscan.settings import Settings, load_settings
-from memscan.stores import MAX_PIXELS, Location, ReadOptions, Status
+from memscan.storage.location import Location
+from memscan.stores import MAX_PIXELS, ReadOptions, Status
 
 UNSCORED = ~pl.col("status").is_in([Status.SCORED, Status.BLANK, Status.SKIPPED])
 

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from memscan.errors import InputError
-from memscan.stores import Location, read_table
+from memscan.core.errors import InputError
+from memscan.storage.location import Location
+from memscan.stores import read_table
 
 FORMAT_VERSION = 1
 COLUMNS = (

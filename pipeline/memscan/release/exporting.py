@@ -11,14 +11,16 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
-from memscan.errors import InputError, MemscanError
+from memscan.core.errors import InputError, MemscanError
 from memscan.release import shards
 from memscan.release.audit import SHIPS, Audit, State
 from memscan.release.folder import UNFINISHED_FILE, new_folder
 from memscan.release.manifest import MANIFEST_FILE, Manifest, Member, ReleasedFile
 from memscan.release.signoff import Exported, write_sign_off
 from memscan.report.wording import gap_sentence
-from memscan.stores import LOCK_NAME, Location, ReadOptions, Store, ids, open_store
+from memscan.storage.location import Location
+from memscan.storage.lock import LOCK_NAME
+from memscan.stores import ReadOptions, Store, ids, open_store
 
 _THREADS = 8  # they mostly wait for the disk or for S3
 _BATCH = 4096  # files handed to the threads at a time

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from memscan.errors import InputError, MemscanError
-from memscan.report.summary import Sources
-from memscan.stores import LOCK_NAME, Location, exclusive, open_store
+from memscan.core.errors import InputError, MemscanError
+from memscan.core.summary import Sources
+from memscan.storage.location import Location
+from memscan.storage.lock import LOCK_NAME, exclusive
+from memscan.stores import open_store
 
 UNFINISHED_FILE = "MEMSCAN-UNFINISHED.txt"
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path, PurePosixPath
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
+from memscan.core.summary import Gap
 from memscan.release.audit import Audit, State
 from memscan.release.manifest import MANIFEST_FILE, read_manifest
 from memscan.release.shards import carries_loose_data, entries_of
-from memscan.report.summary import Gap
 from memscan.report.wording import count_of, gap_sentence
-from memscan.stores import Location, Status, open_store
+from memscan.storage.location import Location
+from memscan.stores import Status, open_store
 from memscan.stores.entries import Entry
 from memscan.stores.sources import open_sources
 

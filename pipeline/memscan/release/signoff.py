@@ -9,7 +9,7 @@ from memscan.release.audit import SHIPS, Audit, State
 from memscan.release.decisions import DISMISSED
 from memscan.release.manifest import MANIFEST_FILE, Manifest
 from memscan.report.html import render
-from memscan.stores import Location
+from memscan.storage.location import Location
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from memscan.core.schemas import FLAGGED, Category
+from memscan.core.summary import ScoreHistogram, Summary
 from memscan.report import wording
-from memscan.report.schemas import FLAGGED, Category
-from memscan.report.summary import ScoreHistogram, Summary
 
 
 def render_report(summary: Summary) -> str:

@@ -10,10 +10,10 @@ from typing import TypeVar
 import polars as pl
 from pydantic import BaseModel
 
-from memscan.errors import InputError
-from memscan.report import schemas
-from memscan.report.summary import Sources, Summary
-from memscan.stores import Location
+from memscan.core import schemas
+from memscan.core.errors import InputError
+from memscan.core.summary import Sources, Summary
+from memscan.storage.location import Location
 
 Record = TypeVar("Record", bound=BaseModel)
 

@@ -9,12 +9,12 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 
-from memscan.errors import MemscanError
-from memscan.report import schemas
-from memscan.report.roster import Roster
-from memscan.report.schemas import FLAGGED, Category
-from memscan.report.summary import SideCounts
-from memscan.stores import Location
+from memscan.core import schemas
+from memscan.core.errors import MemscanError
+from memscan.core.schemas import FLAGGED, Category
+from memscan.core.summary import SideCounts
+from memscan.reference.subjects import Roster
+from memscan.storage.location import Location
 
 _SCORED = pl.col("status") == "scored"
 _SEVERITY = pl.col("category").replace_strict({category.value: rank for rank, category in enumerate(FLAGGED)})

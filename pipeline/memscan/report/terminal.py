@@ -1,7 +1,7 @@
 """The short result that a scan prints."""
 
-from memscan.report.schemas import FLAGGED, HTML_FILE
-from memscan.report.summary import Summary
+from memscan.core.schemas import FLAGGED, HTML_FILE
+from memscan.core.summary import Summary
 from memscan.report.wording import CATEGORY_NAMES, chance_sentence, count_of, gap_sentence, verdict_sentence
 
 

@@ -1,7 +1,7 @@
 """A report's results in plain words, for the pages and the terminal alike."""
 
-from memscan.report.schemas import Category
-from memscan.report.summary import Gap, GapCode, Summary, Verdict
+from memscan.core.schemas import Category
+from memscan.core.summary import Gap, GapCode, Summary, Verdict
 
 CATEGORY_NAMES = {
     Category.EXACT: "Exact duplicate",

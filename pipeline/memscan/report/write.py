@@ -11,15 +11,15 @@ import numpy as np
 import polars as pl
 from scipy.special import bdtrc
 
-from memscan.plan import Plan, settings_for_summary
-from memscan.progress import Progress
-from memscan.report import schemas
-from memscan.report import summary as records
+from memscan.core import schemas
+from memscan.core import summary as records
+from memscan.core.progress import Progress
+from memscan.core.schemas import Category
+from memscan.reference.subjects import Roster
 from memscan.report.html import render_report
-from memscan.report.roster import Roster
-from memscan.report.schemas import Category
 from memscan.report.tables import Holdout, Side, Tally, write_tables
-from memscan.stores import Location
+from memscan.stages.plan import Plan, settings_for_summary
+from memscan.storage.location import Location
 from memscan.verdict.calibration import Calibration, Yardstick, chance_rate
 from memscan.verdict.gaps import decide, find_gaps
 

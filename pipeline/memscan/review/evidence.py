@@ -14,12 +14,13 @@ from typing import IO, Any
 import numpy as np
 import polars as pl
 
-from memscan.errors import InputError
-from memscan.explain import explain_pair
+from memscan.core.errors import InputError
+from memscan.core.schemas import Category
 from memscan.release.audit import Audit
-from memscan.report.schemas import Category
 from memscan.review import pictures
-from memscan.stores import Location, open_store, read_images
+from memscan.storage.location import Location
+from memscan.stores import open_store, read_images
+from memscan.verdict.explain import explain_pair
 
 _BATCH = 16  # findings that go through LayerCAM together
 _BATCH_BYTES = 32 * 2**20  # of decoded pixels, so that large images make small batches

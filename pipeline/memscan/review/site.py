@@ -8,15 +8,15 @@ from typing import Any
 
 import polars as pl
 
-from memscan.progress import Progress
+from memscan.core.progress import Progress
+from memscan.core.schemas import FLAGGED
 from memscan.release import decisions as decisions_file
 from memscan.release.audit import Audit, KeyedGap
 from memscan.release.folder import new_folder
 from memscan.report import wording
 from memscan.report.html import render
-from memscan.report.schemas import FLAGGED
 from memscan.review.evidence import Evidence, gather_evidence
-from memscan.stores import Location
+from memscan.storage.location import Location
 
 PAGE_FILE = "index.html"
 NOTICE_FILE = "PATIENT-DATA.txt"

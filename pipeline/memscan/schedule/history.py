@@ -8,10 +8,10 @@ from typing import Self
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from memscan.errors import InputError
-from memscan.report.schemas import FLAGGED, schema_of
-from memscan.report.summary import Summary, Verdict
-from memscan.stores import Location
+from memscan.core.errors import InputError
+from memscan.core.schemas import FLAGGED, schema_of
+from memscan.core.summary import Summary, Verdict
+from memscan.storage.location import Location
 
 HISTORY_FILE = "history.parquet"
 FORMAT_VERSION = 1

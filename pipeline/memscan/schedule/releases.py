@@ -3,8 +3,9 @@
 import logging
 from dataclasses import dataclass
 
-from memscan.errors import InputError
-from memscan.stores import Location, ids
+from memscan.core.errors import InputError
+from memscan.storage.location import Location
+from memscan.stores import ids
 
 MARKER = "_SUCCESS"
 _FINGERPRINT_DIGITS = 16

@@ -6,19 +6,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from memscan.api import scan, scan_fingerprint
-from memscan.errors import InputError, MemscanError
-from memscan.outputs import WORK
+from memscan.core.errors import InputError, MemscanError
+from memscan.core.schemas import SUMMARY_FILE
+from memscan.core.settings import load_settings
+from memscan.core.summary import Verdict
 from memscan.release.folder import UNFINISHED_FILE
 from memscan.report.load import open_report
-from memscan.report.schemas import SUMMARY_FILE
-from memscan.report.summary import Verdict
 from memscan.report.wording import count_of, verdict_sentence
 from memscan.schedule.history import History, Row, Status
 from memscan.schedule.releases import Release, find_releases
 from memscan.schedule.settings import ScheduleSettings
 from memscan.schedule.webhook import URL_VARIABLE, Webhook
-from memscan.settings import load_settings
-from memscan.stores import Location, exclusive
+from memscan.storage.location import Location
+from memscan.storage.lock import exclusive
+from memscan.storage.outputs import WORK
 
 log = logging.getLogger(__name__)
 

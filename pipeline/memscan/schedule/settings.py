@@ -5,8 +5,8 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from memscan.settings import Settings, StrictModel
-from memscan.stores import Location
+from memscan.core.settings import Settings, StrictModel
+from memscan.storage.location import Location
 
 _PLACES = ("releases", "index", "reports", "evidence", "holdout")
 

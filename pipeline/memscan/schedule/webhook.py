@@ -8,8 +8,8 @@ import urllib.error
 import urllib.request
 from typing import Any
 
-from memscan.errors import InputError, MemscanError
-from memscan.report.schemas import FLAGGED
+from memscan.core.errors import InputError, MemscanError
+from memscan.core.schemas import FLAGGED
 from memscan.schedule.history import Row
 
 URL_VARIABLE = "MEMSCAN_WEBHOOK_URL"

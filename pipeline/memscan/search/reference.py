@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from memscan.search.parts import unpack_planes
+from memscan.reference.parts import unpack_planes
 from memscan.search.vectors import merge
 from memscan.similarity.alignment import Prepared
 

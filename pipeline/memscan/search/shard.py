@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from memscan.search.layout import DESCRIPTORS, HEADS, PLANES, Layout
-from memscan.search.parts import unpack_planes
+from memscan.reference.layout import DESCRIPTORS, HEADS, PLANES, Layout
+from memscan.reference.parts import unpack_planes
 from memscan.search.regions import Codebook, RegionIndex
 from memscan.search.vectors import APPROXIMATE_FROM, Found, VectorIndex
 from memscan.similarity.planes import AREA

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 import faiss
 import numpy as np
 
-from memscan.errors import InputError, MemscanError
+from memscan.core.errors import InputError, MemscanError
 
 APPROXIMATE_FROM = 200_000  # vectors in the whole reference; below it, exact search costs less than embedding
 _MIN_TRAINABLE = 10_000  # vectors in one shard

@@ -15,12 +15,12 @@ import numpy as np
 import ray
 from ray.actor import ActorHandle
 
+from memscan.core.errors import InputError, MemscanError
+from memscan.core.settings import Settings
 from memscan.embedding.weights import Weights
-from memscan.errors import InputError, MemscanError
-from memscan.search.layout import Layout
+from memscan.reference.layout import Layout
 from memscan.search.reference import Call, Reference, shard_bounds
 from memscan.search.shard import BYTES_PER_ROW, Shard
-from memscan.settings import Settings
 
 ROWS_PER_SHARD = 20_000
 _CPUS_PER_EMBEDDER = 8  # threads of one process, before they wait on Python's lock

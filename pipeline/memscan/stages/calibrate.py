@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from memscan.plan import Plan
-from memscan.report.roster import Roster
+from memscan.reference.layout import PLANES, Layout
+from memscan.reference.parts import to_bytes, unpack_planes
+from memscan.reference.subjects import Roster
 from memscan.report.tables import Holdout
-from memscan.search.layout import PLANES, Layout
-from memscan.search.parts import to_bytes, unpack_planes
+from memscan.stages.plan import Plan
 from memscan.stages.reference import read_store
 from memscan.stages.runner import Runner, in_jobs, join_arrays
 from memscan.verdict.calibration import NO_STRANGERS, UNCALIBRATED, Calibration, Strangers, deviation_threshold

@@ -15,8 +15,8 @@ from ray._private import ray_constants
 from ray._private.utils import get_num_cpus, read_ray_address
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from memscan.errors import InputError, MemscanError
-from memscan.stores import Location
+from memscan.core.errors import InputError, MemscanError
+from memscan.storage.location import Location
 
 PRIVATE_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",

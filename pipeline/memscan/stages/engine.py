@@ -7,11 +7,11 @@ import numpy as np
 from memscan.embedding.describe import Describer
 from memscan.embedding.head import Head
 from memscan.embedding.kind import Kind
-from memscan.plan import Plan
-from memscan.search.layout import HEADS, PEOPLE, Layout
+from memscan.reference.layout import HEADS, PEOPLE, Layout
+from memscan.reference.stored import StoredIndex
 from memscan.search.reference import Reference
-from memscan.search.stored import StoredIndex
 from memscan.stages.actors import EmbedderPool
+from memscan.stages.plan import Plan
 from memscan.verdict.calibration import Calibration, Yardstick
 from memscan.verdict.examine import Examiner
 from memscan.verdict.labels import Labeller

@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from memscan.core.settings import Settings
 from memscan.embedding.describe import FIT_IMAGES, Describer, Features, fit_heads, fitting_sample
 from memscan.embedding.kind import fit_kind
-from memscan.plan import Plan
-from memscan.report.items import DECODED, decode, to_parquet
-from memscan.report.roster import Roster
-from memscan.search.layout import DESCRIPTORS, HEADS, PEOPLE, PLANES, Layout, table_name
-from memscan.search.parts import describe_part, from_bytes, pack_planes, to_bytes, unpack_planes
+from memscan.reference.items import DECODED, decode, to_parquet
+from memscan.reference.layout import DESCRIPTORS, HEADS, PEOPLE, PLANES, Layout, table_name
+from memscan.reference.parts import describe_part, from_bytes, pack_planes, to_bytes, unpack_planes
+from memscan.reference.subjects import Roster
 from memscan.search.reference import Reference
 from memscan.search.regions import Codebook, train_codebook
-from memscan.settings import Settings
 from memscan.similarity.planes import Plane
 from memscan.stages.actors import EmbedderPool
 from memscan.stages.engine import make_describer
+from memscan.stages.plan import Plan
 from memscan.stages.runner import Runner, in_jobs, join_arrays
-from memscan.stores import Location, Store, Unit, read_unit
+from memscan.storage.location import Location
+from memscan.stores import Store, Unit, read_unit
 from memscan.verdict.calibration import UNCALIBRATED
 from memscan.verdict.people import group_people, neighbour_agreements
 from memscan.verdict.probes import spread_over_people

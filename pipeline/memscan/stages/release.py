@@ -9,15 +9,16 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
-from memscan.plan import Plan
-from memscan.report.items import LABELLED, decode, in_chunks, to_parquet
-from memscan.report.summary import Search, Sensitivity
-from memscan.search.parts import to_bytes
+from memscan.core.settings import Settings
+from memscan.core.summary import Search, Sensitivity
+from memscan.reference.items import LABELLED, decode, in_chunks, to_parquet
+from memscan.reference.parts import to_bytes
 from memscan.search.shard import approximate
-from memscan.settings import Settings
 from memscan.stages.engine import Engine
+from memscan.stages.plan import Plan
 from memscan.stages.runner import Runner, in_jobs, join_arrays
-from memscan.stores import Location, Store, Unit, read_unit
+from memscan.storage.location import Location
+from memscan.stores import Store, Unit, read_unit
 from memscan.verdict import canaries
 from memscan.verdict.examine import Examiner
 from memscan.verdict.labels import Labeller

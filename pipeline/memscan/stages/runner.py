@@ -12,11 +12,11 @@ import numpy as np
 import ray
 import ray.data
 
-from memscan.errors import MemscanError
-from memscan.progress import Progress
-from memscan.search.parts import from_bytes
+from memscan.core.errors import MemscanError
+from memscan.core.progress import Progress
+from memscan.reference.parts import from_bytes
 from memscan.stages.cluster import log_folder, require_visible
-from memscan.stores import Location
+from memscan.storage.location import Location
 
 Task = Callable[..., bytes]  # takes a job; a task that decodes takes `isolated` too
 _ATTEMPTS = 5

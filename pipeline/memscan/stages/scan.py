@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
 
-from memscan.outputs import Output, work_folders
-from memscan.plan import Plan
-from memscan.progress import Progress
-from memscan.report.roster import Roster
-from memscan.report.summary import Summary
+from memscan.core.progress import Progress
+from memscan.core.summary import Summary
+from memscan.reference.layout import MODEL, Layout
+from memscan.reference.stored import INDEX_FILE, IndexRecord, StoredIndex, open_index
+from memscan.reference.subjects import Roster
 from memscan.report.tables import Holdout
 from memscan.report.write import Results, write_report
-from memscan.search.layout import MODEL, Layout
-from memscan.search.stored import INDEX_FILE, IndexRecord, StoredIndex, open_index
 from memscan.stages import calibrate, reference, release
 from memscan.stages.actors import embedder_pool, sharded_reference
 from memscan.stages.cluster import check_visible, ray_session
 from memscan.stages.engine import Engine, make_examiner
+from memscan.stages.plan import Plan
 from memscan.stages.runner import Runner
-from memscan.stores import Location
+from memscan.storage.location import Location
+from memscan.storage.outputs import Output, work_folders
 from memscan.verdict.calibration import Calibration
 
 

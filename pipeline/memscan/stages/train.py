@@ -6,18 +6,19 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
+from memscan.core.errors import InputError
+from memscan.core.progress import Progress
+from memscan.core.settings import load_settings
 from memscan.embedding.card import CARD_FILE, ModelCard
 from memscan.embedding.weights import MODEL_FILES, Weights, find_weights
-from memscan.errors import InputError
 from memscan.evaluation.labels import Labels, read_labels
-from memscan.outputs import claim, keep_apart, work_folders
-from memscan.plan import Where, fingerprint
-from memscan.progress import Progress
-from memscan.settings import load_settings
 from memscan.stages.cluster import check_visible, ray_session
+from memscan.stages.plan import Where, fingerprint
 from memscan.stages.runner import Runner, in_jobs
 from memscan.stages.train_workers import plan_workers, run_workers
-from memscan.stores import Listing, Location, list_store, open_store
+from memscan.storage.location import Location
+from memscan.storage.outputs import claim, keep_apart, work_folders
+from memscan.stores import Listing, list_store, open_store
 from memscan.training.families import Side, plan_families, split
 from memscan.training.images import Sample, draw, plan_shares, read_share, unpack_images
 from memscan.training.job import Job
@@ -49,7 +50,7 @@ def train(
         raise InputError("labels name synthetic images, so they need a synthetic store")
     named = {"reference": reference, "synthetic": synthetic}
     stores = {name: open_store(spec) for name, spec in named.items() if spec is not None}
-    keep_apart(stores, {"output": folder})
+    keep_apart(stores | {"output": folder})
     labelled = None if labels is None else usable_labels(read_labels(labels))
     with ExitStack() as stack:
         listings = {

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 import ray
 from ray.actor import ActorHandle
 
-from memscan.errors import InputError, MemscanError
-from memscan.progress import Progress
+from memscan.core.errors import InputError, MemscanError
+from memscan.core.progress import Progress
 from memscan.stages.actors import count_gpus, cpu_nodes
 from memscan.stages.cluster import log_folder
 from memscan.training.job import Job

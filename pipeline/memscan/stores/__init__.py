@@ -2,27 +2,22 @@
 
 from memscan.stores.items import MAX_PIXELS, MIN_SIDE, Item, Listed, ReadOptions, Status
 from memscan.stores.listing import Listing, Unit, list_store
-from memscan.stores.location import Location
-from memscan.stores.lock import LOCK_NAME, exclusive
 from memscan.stores.reading import read_entries, read_image, read_images, read_unit
 from memscan.stores.store import Store, open_store
 from memscan.stores.surveying import Survey, survey
 from memscan.stores.tables import read_table
 
 __all__ = [
-    "LOCK_NAME",
     "MAX_PIXELS",
     "MIN_SIDE",
     "Item",
     "Listed",
     "Listing",
-    "Location",
     "ReadOptions",
     "Status",
     "Store",
     "Survey",
     "Unit",
-    "exclusive",
     "list_store",
     "open_store",
     "read_entries",

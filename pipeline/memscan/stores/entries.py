@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import IO, Any
 
-from memscan.errors import MemscanError
+from memscan.core.errors import MemscanError
 from memscan.stores import ids
 from memscan.stores.decoders import sniff
 from memscan.stores.items import ReadOptions, Status

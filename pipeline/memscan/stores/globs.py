@@ -5,7 +5,7 @@ import re
 from fnmatch import fnmatchcase
 from itertools import product
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
 
 MAX_EXPANSIONS = 10**6
 WILDCARD = re.compile(r"[*?\[]")

@@ -8,7 +8,7 @@ import threading
 from contextlib import suppress
 from typing import Self
 
-from memscan.errors import MemscanError
+from memscan.core.errors import MemscanError
 from memscan.stores.decoders import Decoded, decode
 from memscan.stores.items import ReadOptions
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
+from memscan.storage.location import Location
 from memscan.stores.items import Listed
-from memscan.stores.location import Location
 from memscan.stores.store import Store
 
 UNIT_BYTES = 64 * 2**20

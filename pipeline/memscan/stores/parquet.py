@@ -6,12 +6,12 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
+from memscan.storage.location import Location
 from memscan.stores import ids
 from memscan.stores.decoders import text
 from memscan.stores.entries import Entry, Request
 from memscan.stores.items import MIN_SIDE, Status
-from memscan.stores.location import Location
 from memscan.stores.store import SUBJECT_NAMES
 from memscan.stores.tables import find_columns
 

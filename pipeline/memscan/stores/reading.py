@@ -7,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from memscan.errors import InputError, MemscanError
+from memscan.core.errors import InputError, MemscanError
+from memscan.storage.location import Location
 from memscan.stores import ids
 from memscan.stores.decoders import Decoded, decode
 from memscan.stores.decoders.pixels import judge
 from memscan.stores.entries import Entry, Request, entries
 from memscan.stores.items import Item, Listed, ReadOptions, Status, SubjectSource
 from memscan.stores.listing import Unit
-from memscan.stores.location import Location
 from memscan.stores.sources import UNLISTED, Source, open_sources
 from memscan.stores.store import Store
 

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import BinaryIO
 
-from memscan.errors import MemscanError
-from memscan.stores import s3
+from memscan.core.errors import MemscanError
+from memscan.storage import s3
+from memscan.storage.location import READ_BUFFER, Location, size_and_version
 from memscan.stores.ahead import map_ahead
 from memscan.stores.items import Listed
-from memscan.stores.location import READ_BUFFER, Location, size_and_version
 from memscan.stores.store import Store
 
 PREFETCH_BYTES = 4 * 2**20  # an S3 object up to this size is fetched whole, ahead of its turn

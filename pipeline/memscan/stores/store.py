@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
+from memscan.storage.location import Location
 from memscan.stores import globs, ids
 from memscan.stores.ahead import map_ahead
 from memscan.stores.items import Listed
-from memscan.stores.location import Location
 from memscan.stores.walk import walk
 
 PATH_NAMES = (

@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TextIO
 
-from memscan.errors import InputError
-from memscan.stores.location import Location
+from memscan.core.errors import InputError
+from memscan.storage.location import Location
 
 if TYPE_CHECKING:
     import polars as pl

@@ -4,9 +4,10 @@ import os
 import stat
 from collections.abc import Iterator
 
-from memscan.stores import globs, ids, s3
+from memscan.storage import s3
+from memscan.storage.location import Location, size_and_version
+from memscan.stores import globs, ids
 from memscan.stores.items import Listed
-from memscan.stores.location import Location, size_and_version
 
 
 def walk(base: Location, pattern: str = "**") -> Iterator[Listed]:

@@ -8,9 +8,9 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
+from memscan.core.errors import InputError
 from memscan.embedding.deepssim import tensor_bytes
-from memscan.errors import InputError
-from memscan.stores import Location
+from memscan.storage.location import Location
 
 FORMAT_VERSION = 1
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from memscan.core.errors import InputError
 from memscan.embedding.describe import thumbnail
 from memscan.embedding.head import normalize
-from memscan.errors import InputError
 from memscan.similarity import perturb
 from memscan.similarity.planes import Plane
 from memscan.training.images import Image

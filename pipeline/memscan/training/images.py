@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from memscan.search.parts import from_bytes, pack_planes, to_bytes, unpack_planes
+from memscan.reference.parts import from_bytes, pack_planes, to_bytes, unpack_planes
 from memscan.similarity import perturb
 from memscan.similarity.planes import Plane, to_planes
 from memscan.stores import Listing, Store, Unit, read_unit

@@ -6,7 +6,7 @@ from typing import Any
 
 from memscan.embedding.card import ModelCard
 from memscan.embedding.weights import Weights
-from memscan.stores import Location
+from memscan.storage.location import Location
 from memscan.training.pairs import gather_pairs
 from memscan.training.settings import TrainSettings
 from memscan.training.trials import Trials

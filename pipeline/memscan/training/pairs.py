@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from memscan import similarity
-from memscan.search.parts import from_bytes, pack_planes, to_bytes, unpack_planes
+from memscan.reference.parts import from_bytes, pack_planes, to_bytes, unpack_planes
 from memscan.similarity import perturb
 from memscan.similarity.alignment import Prepared, prepare, refine
 from memscan.similarity.pair import align_any_flip

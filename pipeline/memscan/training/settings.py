@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from memscan.settings import Settings, SliceAxis, StrictModel, load_settings
+from memscan.core.settings import Settings, SliceAxis, StrictModel, load_settings
 
 _SHARED_WITH_SCAN = {"subject_pattern", "slice_axis", "max_pixels", "device", "gpus"}
 _RUNNING = {"device", "gpus", "cpu_workers", "threads"}

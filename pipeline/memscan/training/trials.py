@@ -6,11 +6,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from memscan.errors import InputError
+from memscan.core.errors import InputError
+from memscan.core.schemas import Category
 from memscan.evaluation.labels import Labels
 from memscan.evaluation.thresholds import ORDERED, best_thresholds
-from memscan.report.schemas import Category
-from memscan.search.parts import from_bytes, pack_planes, to_bytes, unpack_planes
+from memscan.reference.parts import from_bytes, pack_planes, to_bytes, unpack_planes
 from memscan.similarity import perturb
 from memscan.similarity.planes import Plane, as_plane, resize
 from memscan.training.images import Image, Sample

@@ -7,7 +7,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import BaseModel
 
-from memscan.settings import Settings
+from memscan.core.settings import Settings
 
 MIN_SUBJECTS = 20  # with fewer, what strangers score can't be measured
 _TAIL_SHARE = 0.15  # of unrelated images lie in the fitted tail

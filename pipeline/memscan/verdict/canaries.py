@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from memscan.report.schemas import Category
-from memscan.report.summary import Recall, Sensitivity
-from memscan.settings import Settings
+from memscan.core.schemas import Category
+from memscan.core.settings import Settings
+from memscan.core.summary import Recall, Sensitivity
 from memscan.similarity import perturb
 from memscan.similarity.agreement import agreement, compare_windows
 from memscan.similarity.alignment import Alignment

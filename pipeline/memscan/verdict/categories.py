@@ -2,7 +2,7 @@
 
 import math
 
-from memscan.report.schemas import Category
+from memscan.core.schemas import Category
 from memscan.similarity.agreement import Region, agreement, anatomy_share
 from memscan.similarity.pair import WholeMatch
 from memscan.verdict.calibration import Bars, Yardstick

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from memscan.core.settings import Settings
 from memscan.embedding.describe import Describer
 from memscan.embedding.keypoints import query_keypoints
 from memscan.search.reference import Reference
 from memscan.search.shard import FLIPS
 from memscan.search.votes import gather_votes
-from memscan.settings import Settings
 from memscan.similarity.alignment import prepare
 from memscan.similarity.planes import Plane
 from memscan.verdict.calibration import Yardstick

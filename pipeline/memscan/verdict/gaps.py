@@ -1,9 +1,9 @@
 """The reasons why an audit can't vouch for a release, and the verdict."""
 
-from memscan.report.schemas import Category
-from memscan.report.summary import Gap, GapCode, Sensitivity, Verdict
+from memscan.core.schemas import Category
+from memscan.core.settings import Settings
+from memscan.core.summary import Gap, GapCode, Sensitivity, Verdict
 from memscan.report.tables import Tally
-from memscan.settings import Settings
 from memscan.verdict.calibration import Strangers
 
 WHOLE_RECALL, PARTIAL_RECALL = 0.95, 0.5  # of canaries

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from memscan.report.schemas import Category
+from memscan.core.schemas import Category
 from memscan.search.shard import FLIPS
 from memscan.similarity.agreement import agreement, anatomy_share, best_region, compare_windows, deviation, tempered
 from memscan.similarity.alignment import Alignment, Box, refine

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from memscan.core.schemas import Category
 from memscan.embedding.card import ModelCard
-from memscan.report.schemas import Category
 from memscan.search.shard import FLIPS
 from memscan.similarity.alignment import Alignment
 from memscan.similarity.planes import Plane

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from memscan import similarity
-from memscan.report.schemas import ALIGNMENT_COLUMNS
+from memscan.core.schemas import ALIGNMENT_COLUMNS
 from memscan.similarity.alignment import Alignment
 from memscan.similarity.planes import Plane
 from memscan.verdict.inquiry import Finding

@@ -3,7 +3,7 @@
 import importlib
 import io
 
-from memscan.errors import MemscanError
+from memscan.core.errors import MemscanError
 from memscan.stores.decoders import sniff, text
 from memscan.stores.decoders.pixels import Decoded, RefusedError
 from memscan.stores.items import ReadOptions

@@ -10,15 +10,14 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from memscan.core.errors import InputError
+from memscan.core.settings import Settings
+from memscan.core.summary import Sources
 from memscan.embedding.weights import Weights, find_weights
-from memscan.errors import InputError
-from memscan.outputs import keep_apart
-from memscan.report.summary import Sources
-from memscan.search.stored import StoredIndex, open_index
-from memscan.settings import Settings
-from memscan.stores import Listing, Location, list_store, open_store
-
-Where = str | Path
+from memscan.reference.stored import StoredIndex, open_index
+from memscan.storage.location import Location, Where
+from memscan.storage.outputs import keep_apart
+from memscan.stores import Listing, list_store, open_store
 
 _SHAPE_AN_INDEX = {"subject_pattern", "slice_axis", "input_size", "backbone", "model"}
 _CHANGE_NO_RESULT = {"work", "device", "gpus", "shards", "batch_size"}
@@ -100,7 +99,7 @@ def make_plan(
         raise InputError("give either a reference or an index, not both and not neither")
     opened = {name: open_store(spec) for name, spec in stores.items() if spec is not None}
     named = {"index": index, "output": out, "work": settings.work}
-    keep_apart(opened, {name: Location.of(where) for name, where in named.items() if where is not None})
+    keep_apart(opened | {name: Location.of(where) for name, where in named.items() if where is not None})
 
     stored = open_index(Location.of(index)) if index else None
     if stored:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from memscan.report.schemas import FORMAT_VERSION
+from memscan.core.schemas import FORMAT_VERSION
 
 
 class Verdict(StrEnum):
@@ -140,4 +140,4 @@ class Sources(BaseModel):
     reference: str
     synthetic: str
     holdout: str | None
-    settings: dict[str, Any]  # memscan.settings.Settings, in full
+    settings: dict[str, Any]  # memscan.core.settings.Settings, in full

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from memscan.errors import InputError, MemscanError
+from memscan.core.errors import InputError, MemscanError
 
 ATTEMPTS = 6
 FIRST_PAUSE = 0.25  # seconds, doubled after each attempt

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from memscan.errors import InputError
-from memscan.report.items import in_chunks
-from memscan.search.parts import Arrays, from_bytes
-from memscan.stores import Location
+from memscan.core.errors import InputError
+from memscan.reference.items import in_chunks
+from memscan.reference.parts import Arrays, from_bytes
+from memscan.storage.location import Location
 
 TABLES, PLANES, DESCRIPTORS, HEADS, PEOPLE, MODEL = (
     "tables",

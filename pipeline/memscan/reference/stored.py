@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from memscan.core.errors import InputError
 from memscan.embedding.card import ModelCard
 from memscan.embedding.weights import Weights
-from memscan.errors import InputError
-from memscan.search.layout import DESCRIPTORS, HEADS, MODEL, PEOPLE, PLANES, TABLES, Layout
-from memscan.stores import Location
+from memscan.reference.layout import DESCRIPTORS, HEADS, MODEL, PEOPLE, PLANES, TABLES, Layout
+from memscan.storage.location import Location
 from memscan.verdict.calibration import Calibration
 
 INDEX_FILE = "index.json"

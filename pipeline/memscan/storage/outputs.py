@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
-from memscan.errors import InputError
-from memscan.stores import LOCK_NAME, Location, Store, exclusive
+from memscan.core.errors import InputError
+from memscan.storage.location import Location
+from memscan.storage.lock import LOCK_NAME, exclusive
 
 WORK = ".work"
 _MARK = "memscan"  # a file in WORK that says whose folder this is, and holds the fingerprint of the run
 
 
-def keep_apart(stores: Mapping[str, Store], others: Mapping[str, Location]) -> None:
-    """Refuse stores and outputs that are the same or lie inside one another."""
-    places: dict[str, Any] = {**stores, **others}  # a store knows best what it overlaps, so stores come first
+def keep_apart(places: Mapping[str, Any]) -> None:
+    """Refuse stores and locations that are the same or nested. A store knows best what it overlaps: list it first."""
     for (first, one), (second, other) in combinations(places.items(), 2):
         if one.overlaps(other):
             raise InputError(f"the {first} and the {second} ({other.uri}) are the same or lie inside one another")

@@ -3,9 +3,10 @@
 import os
 from typing import Any
 
-from memscan.plan import Where, make_plan
+from memscan.core.settings import Settings, load_settings
 from memscan.search.shard import BYTES_PER_ROW
-from memscan.settings import Settings, load_settings
+from memscan.stages.plan import make_plan
+from memscan.storage.location import Where
 from memscan.stores import survey
 
 # Measured on the machine of docs/performance.md. Pairs are with and without partial copies.

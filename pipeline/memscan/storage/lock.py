@@ -9,9 +9,9 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
-from memscan.errors import InputError, MemscanError
-from memscan.stores import s3
-from memscan.stores.location import Location
+from memscan.core.errors import InputError, MemscanError
+from memscan.storage import s3
+from memscan.storage.location import Location
 
 LOCK_NAME = ".memscan.lock"
 LEASE_SECONDS = 20.0

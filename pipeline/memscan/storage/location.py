@@ -12,8 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from memscan.errors import InputError, MemscanError
-from memscan.stores import s3
+from memscan.core.errors import InputError, MemscanError
+from memscan.storage import s3
+
+Where = str | Path  # a local path or an s3:// URI, as a user gives it
 
 READ_BUFFER = 8 * 2**20
 _USERS_TO_FIX = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG}

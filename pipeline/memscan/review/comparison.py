@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from memscan.errors import InputError
-from memscan.explain import Explanation, explain_pair
-from memscan.plan import Where
-from memscan.settings import Settings, load_settings
-from memscan.stores import Location, read_image
+from memscan.core.errors import InputError
+from memscan.core.settings import Settings, load_settings
+from memscan.storage.location import Location, Where
+from memscan.stores import read_image
+from memscan.verdict.explain import Explanation, explain_pair
 from memscan.verdict.labels import cosine_category
 
 

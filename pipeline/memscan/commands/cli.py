@@ -13,7 +13,7 @@ from memscan.commands.review import review
 from memscan.commands.scan import index, scan
 from memscan.commands.schedule import schedule
 from memscan.commands.train import train
-from memscan.errors import MemscanError
+from memscan.core.errors import MemscanError
 
 app = typer.Typer(
     help="Audit a synthetic image release for copies of the real images that its generator was trained on.",

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import polars as pl
 
-from memscan.report import schemas
+from memscan.core import schemas
 from memscan.similarity.planes import Plane, to_planes
 from memscan.stores import Item, Status
 

@@ -7,11 +7,11 @@ from typing import Any
 import cv2
 import numpy as np
 
+from memscan.core.errors import InputError
+from memscan.core.schemas import ALIGNMENT_COLUMNS, Category
+from memscan.core.settings import Settings
 from memscan.embedding.keypoints import query_keypoints, reference_keypoints
-from memscan.errors import InputError
-from memscan.report.schemas import ALIGNMENT_COLUMNS, Category
 from memscan.search.votes import gather_votes
-from memscan.settings import Settings
 from memscan.similarity.agreement import CELLS, anatomy_share, best_region, compare_windows, deviation
 from memscan.similarity.alignment import Alignment, Prepared, prepare, refine
 from memscan.similarity.pair import align_any_flip, match_region, match_whole, widen

@@ -1,0 +1,1 @@
+"""Errors, settings, table schemas and progress: what every other package uses."""

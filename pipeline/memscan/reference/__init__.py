@@ -1,0 +1,1 @@
+"""The stored index of a reference, and its migrations."""

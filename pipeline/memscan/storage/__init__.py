@@ -1,0 +1,1 @@
+"""Local and S3 locations, locks and atomic writes."""

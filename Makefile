@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NEWEST := .venv-newest
+PINS := infra/requirements.txt
+INSTALL := install --disable-pip-version-check --quiet --editable ".[dev]"
 
-.PHONY: install demo test lint
+.PHONY: install demo test test-newest lint
 
 install: .venv/installed
 
@@ -11,12 +14,20 @@ demo: install
 test: install
 	$(BIN)/pytest
 
+# What `pip install` gives a user today: the newest versions that the package's ranges allow.
+test-newest:
+	$(PYTHON) -m venv $(NEWEST)
+	$(NEWEST)/bin/pip $(INSTALL) --upgrade --upgrade-strategy eager
+	$(NEWEST)/bin/pytest
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
-.venv/installed: pyproject.toml
+# The container image's versions, so that a library's new release can't change a checkout's results.
+.venv/installed: pyproject.toml $(PINS)
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --disable-pip-version-check --quiet --editable ".[dev]"
+	$(BIN)/pip $(INSTALL) --constraint $(PINS)
 	touch $@

@@ -31,3 +31,8 @@ def test_dockerfile_copies_only_what_exists_and_is_sent_to_the_builder():
     copied = {source for line in lines for source in line.split()}
     assert copied == set(re.findall(r"^!(\S+?)/?$", (ROOT / ".dockerignore").read_text(), re.MULTILINE))
     assert all((ROOT / source).exists() for source in copied)
+
+
+def test_pins_are_bare_versions_that_pip_takes_as_constraints():
+    lines = [line for line in (ROOT / "infra/requirements.txt").read_text().splitlines() if not line.startswith("#")]
+    assert [line for line in lines if not re.fullmatch(r"[a-z0-9-]+==[\w.]+", line)] == []

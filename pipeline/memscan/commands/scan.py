@@ -27,6 +27,8 @@ def scan(
     model: Model = None,
     index: Annotated[str | None, typer.Option(metavar="URI", help="A stored index, in place of --reference.")] = None,
     config: Config = None,
+    release_name: Annotated[str | None, typer.Option(metavar="TEXT", help="For the report and the sign-off.")] = None,
+    generator_name: Annotated[str | None, typer.Option(metavar="TEXT", help="For the report and the sign-off.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List the stores and estimate the work.")] = False,
 ) -> None:
     """Audit a release. Exits 0 whenever it wrote a report; `check` is the gate."""
@@ -34,6 +36,7 @@ def scan(
     from memscan.report.terminal import result_lines
 
     settings = {"subject_pattern": subject_pattern, "model": model, "partial": False if no_partial else None}
+    settings |= {"release_name": release_name, "generator_name": generator_name}
     if dry_run:
         from memscan.commands.estimate import dry_run_lines
 

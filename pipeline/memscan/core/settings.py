@@ -25,6 +25,10 @@ class FixedThresholds(StrictModel):
 
 
 class Settings(StrictModel):
+    # Naming, for those who read the report and sign the release
+    release_name: str | None = Field(None, max_length=200)
+    generator_name: str | None = Field(None, max_length=200)
+
     # Reading
     subject_pattern: str | None = None
     slice_axis: SliceAxis = "axial"

@@ -114,7 +114,7 @@ def test_from_the_keyboard_to_a_checked_release(tmp_path, page, written):
     with file.open(encoding="utf-8-sig", newline="") as stream:
         rows = list(csv.reader(stream))
     assert not any(cell.startswith(tuple("=+-@")) for row in rows for cell in row)
-    made = list(read_decisions(file).values())
+    made = read_decisions(file).rows
     assert [one.decision for one in made] == ["accepted", "confirmed", "confirmed", "dismissed"]
     assert (made[-1].reason, made[-1].reviewer, made[-1].time[-1]) == (ODD_REASON, "@QA", "Z")
 
@@ -201,7 +201,7 @@ def test_a_browser_that_cannot_store_says_so_and_still_downloads(tmp_path, page,
     press(page, "j", "d")
     answer(page, "QA", "A phantom")
     expect(page.locator("#unsaved")).to_be_visible()
-    assert len(read_decisions(download(page, tmp_path / "decisions.csv"))) == 1
+    assert len(read_decisions(download(page, tmp_path / "decisions.csv")).rows) == 1
 
 
 def test_a_file_that_changed_is_not_shown(tmp_path, page):

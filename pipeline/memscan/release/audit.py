@@ -12,7 +12,7 @@ from memscan.core.errors import InputError
 from memscan.core.schemas import FLAGGED
 from memscan.core.settings import Settings, load_settings
 from memscan.core.summary import Gap, GapCode, Verdict
-from memscan.release.decisions import ACCEPTED, DISMISSED, Decision, read_decisions
+from memscan.release.decisions import Decision, image_of, read_decisions
 from memscan.report.load import Report, open_report
 from memscan.storage.location import Location
 from memscan.stores import MAX_PIXELS, ReadOptions, Status
@@ -20,10 +20,16 @@ from memscan.stores import MAX_PIXELS, ReadOptions, Status
 UNSCORED = ~pl.col("status").is_in([Status.SCORED, Status.BLANK, Status.SKIPPED])
 
 
+def content_of(side: str) -> pl.Expr:
+    """What names an image across audits, from a row of that side's table: its entry's sha256, and any `#57`."""
+    return pl.col("sha256") + pl.col(f"{side}_id").str.strip_prefix(pl.col("entry")).str.to_lowercase()
+
+
 class State(StrEnum):
     """What became of an entry: a file, a shard member or a Parquet cell."""
 
     FLAGGED = "flagged"
+    WITHHELD = "withheld"  # no finding of this audit keeps it out, but a reviewer does
     CHANGED = "changed"
     UNSCORED = "unscored"
     SKIPPED = "skipped"  # not an image, so it ships unexamined
@@ -31,6 +37,7 @@ class State(StrEnum):
 
 
 SHIPS = (State.SKIPPED, State.CLEARED)
+FINDINGS = (State.FLAGGED, State.WITHHELD)  # the scan's, and the reviewers'
 
 
 @dataclass(frozen=True)
@@ -53,8 +60,7 @@ class Audit:
         """The flagged pairs, with each side's file, entry and sha256, and the key of their decision."""
         findings = self.report.pairs().collect()
         for side, table in (("synthetic", self.images), ("reference", self.references)):
-            number = pl.col(f"{side}_id").str.strip_prefix(pl.col("entry"))  # "#57", or nothing
-            columns = table.with_columns(content=pl.col("sha256") + number).select(
+            columns = table.with_columns(content=content_of(side)).select(
                 f"{side}_id", pl.col("file", "entry", "sha256", "content").name.prefix(f"{side}_")
             )
             findings = findings.join(columns, on=f"{side}_id", how="left", maintain_order="left")
@@ -67,8 +73,13 @@ class Audit:
             or (summary.verdict == Verdict.INCONCLUSIVE and not summary.gaps)
         ):
             raise InputError(f"the files in {self.report.location} don't agree with each other: scan again")
-        dismissed = [key for key, made in self.decisions.items() if made.decision == DISMISSED]
-        return findings.with_columns(dismissed=pl.col("key").is_in(pl.Series(dismissed, dtype=pl.String).implode()))
+        return findings.with_columns(dismissed=pl.col("key").is_in(list(self.decisions.allowed)))
+
+    @cached_property
+    def objected(self) -> pl.Expr:
+        """Of a row of `images`: a reviewer withheld it, or confirmed it as a copy in this audit or another."""
+        contents = list(set(filter(None, map(image_of, self.decisions.objected))))
+        return (content_of("synthetic").is_in(contents) | pl.col("sha256").is_in(contents)).fill_null(False)
 
     def _keyed(self, gap: Gap) -> KeyedGap:
         """An acceptance holds for the same unscored files in any audit, and for other gaps in this audit alone."""
@@ -96,6 +107,7 @@ class Audit:
         entries = self.images.group_by("file", "entry", maintain_order=True).agg(
             pl.col("sha256").first(),
             flagged=(pl.col("synthetic_id").is_in(standing) | unlisted).any(),
+            withheld=self.objected.any(),
             changed=pl.col("changed").any(),
             unscored=(UNSCORED.fill_null(True) | pl.col("sha256").is_null()).any(),
             skipped=(pl.col("status") == Status.SKIPPED).all(),
@@ -103,6 +115,7 @@ class Audit:
         same_bytes_flagged = pl.col("flagged").any().over("sha256") & pl.col("sha256").is_not_null()
         state = (
             pl.when(pl.col("flagged") | same_bytes_flagged).then(pl.lit(State.FLAGGED.value))
+            .when("withheld").then(pl.lit(State.WITHHELD.value))
             .when("changed").then(pl.lit(State.CHANGED.value))
             .when("unscored").then(pl.lit(State.UNSCORED.value))
             .when("skipped").then(pl.lit(State.SKIPPED.value))
@@ -114,8 +127,7 @@ class Audit:
         return self.entries.filter(pl.col("state").is_in(states))
 
     def acceptance(self, gap: KeyedGap) -> Decision | None:
-        made = self.decisions.get(gap.key)
-        return made if made and made.decision == ACCEPTED else None
+        return self.decisions.allowing(gap.key)
 
     def open_gaps(self, only_cleared_ships: bool) -> list[Gap]:
         """Gaps that nobody accepted, less those about synthetic files if such files stay out of the release."""
@@ -143,4 +155,7 @@ class Audit:
     @property
     def unused_decisions(self) -> int:
         """How many decisions are about other images or gaps than this report's."""
-        return len(self.decisions.keys() - set(self.findings["key"]) - {gap.key for gap in self.gaps})
+        others = self.decisions.standing.keys() - set(self.findings["key"]) - {gap.key for gap in self.gaps}
+        held = self.images.filter(self.objected)
+        contents = {*held["sha256"], *held.select(content_of("synthetic")).to_series()}
+        return sum(key not in self.decisions.objected or image_of(key) not in contents for key in others)

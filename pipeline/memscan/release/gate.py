@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from memscan.core.errors import InputError
 from memscan.core.summary import Gap
-from memscan.release.audit import Audit, State
+from memscan.release.audit import FINDINGS, Audit, State
 from memscan.release.manifest import MANIFEST_FILE, read_manifest
 from memscan.release.shards import carries_loose_data, entries_of
 from memscan.report.wording import count_of, gap_sentence
@@ -28,7 +28,7 @@ class Outcome(IntEnum):
 
 @dataclass(frozen=True)
 class Judgement:
-    flagged: list[str]  # ids of the entries with a finding that is not dismissed
+    flagged: list[str]  # ids of the entries with a finding that is not dismissed, or that a reviewer withheld
     uncleared: list[str]  # ids in the release that the audit didn't clear
     gaps: list[Gap]  # those that count and are not accepted
     unused_decisions: int
@@ -49,7 +49,8 @@ class Judgement:
 
     def problems(self) -> Iterator[str]:
         if self.flagged:
-            yield f"{count_of(len(self.flagged), 'file')} with a finding that is not dismissed: {_some(self.flagged)}"
+            files = count_of(len(self.flagged), "file")
+            yield f"{files} with a finding that is not dismissed, or withheld by a reviewer: {_some(self.flagged)}"
         if self.uncleared:
             yield f"{count_of(len(self.uncleared), 'file')} that the audit didn't clear: {_some(self.uncleared)}"
         for gap in self.gaps:
@@ -65,14 +66,14 @@ def check(
     audit = Audit(report, decisions)
     if release is not None:
         return _inspect(audit, release)
-    flagged = audit.having(State.FLAGGED)["entry"].to_list()
+    flagged = audit.having(*FINDINGS)["entry"].to_list()
     return Judgement(flagged, [], audit.open_gaps(only_cleared_ships=False), audit.unused_decisions)
 
 
 class _Hashes:
     def __init__(self, audit: Audit) -> None:
         self.audited = set(audit.entries["sha256"].drop_nulls())
-        self.flagged = set(audit.having(State.FLAGGED)["sha256"].drop_nulls())
+        self.flagged = set(audit.having(*FINDINGS)["sha256"].drop_nulls())
         self.cleared = set(audit.having(State.CLEARED)["sha256"])
         # What isn't an image is known partly by its name: an empty notes.txt doesn't clear an empty scan.png.
         self.skipped = {(sha, _ending(name)) for name, sha in audit.having(State.SKIPPED)["entry", "sha256"].rows()}

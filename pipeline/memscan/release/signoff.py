@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from memscan.release.audit import SHIPS, Audit, State
@@ -31,6 +31,7 @@ def write_sign_off(audit: Audit, target: Location, manifest: Manifest, unaudited
     states = Counter(audit.entries["state"])
     left_out = {
         "flagged": states[State.FLAGGED],
+        "withheld by a reviewer": states[State.WITHHELD],
         "unreadable or too small": states[State.UNSCORED],
         "changed during the scan": states[State.CHANGED],
         "added after the scan": unaudited,
@@ -52,8 +53,8 @@ def write_sign_off(audit: Audit, target: Location, manifest: Manifest, unaudited
     in_release = set(shipped)
     decided = defaultdict(list)  # one decision on a subject's group is printed once
     for finding in audit.findings.iter_rows(named=True):
-        if made := audit.decisions.get(finding["key"]):
-            decided[made].append(finding | {"ships": finding["synthetic_sha256"] in in_release})
+        for made in audit.decisions.standing.get(finding["key"], ()):
+            decided[replace(made, key="")].append(finding | {"ships": finding["synthetic_sha256"] in in_release})
     page = render(
         "sign-off.html",
         summary=audit.report.summary,

@@ -84,7 +84,8 @@ def _worst_first(audit: Audit) -> list[dict[str, Any]]:
 
 
 def _decidable(audit: Audit, key: str) -> dict[str, Any]:
-    earlier = audit.decisions.get(key)
+    standing = audit.decisions.standing.get(key, ())
+    earlier = max(standing, key=lambda made: made.decision in decisions_file.OBJECTIONS, default=None)
     # The slot stands for the key in the browser's storage, where room is short.
     return {"key": key, "slot": hashlib.sha256(key.encode()).hexdigest()[:24], "earlier": earlier and asdict(earlier)}
 

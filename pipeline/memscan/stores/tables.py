@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TextIO
 
@@ -21,11 +21,14 @@ _BATCH = 65_536
 Columns = Mapping[str, Collection[str]]
 
 
-def read_table(location: Location | str | Path, columns: Columns, required: Collection[str] = ()) -> "pl.DataFrame":
+def read_table(
+    location: Location | str | Path, columns: Columns, required: Collection[str] = (), *, joined: bool = False
+) -> "pl.DataFrame":
     """Read a CSV, TSV or Parquet file into text columns, and `row`: the number that a spreadsheet shows.
 
     `columns` maps each name to its other spellings, in order of preference. Cells are trimmed. An empty cell, and
-    every cell of an optional column that the file lacks, is null. Empty rows are left out.
+    every cell of an optional column that the file lacks, is null. Empty rows are left out. With `joined`, the file may
+    be several tables end to end, each with its own header, delimiter and byte order mark.
     """
     import polars as pl
 
@@ -34,7 +37,8 @@ def read_table(location: Location | str | Path, columns: Columns, required: Coll
         with location.open_read() as stream:
             is_parquet = stream.read(4) == b"PAR1"
             stream.seek(0)
-            table = (_read_parquet if is_parquet else _read_text)(stream, columns, required)
+            read = _read_parquet if is_parquet else _read_joined if joined else _read_text
+            table = read(stream, columns, required)
     except FileNotFoundError:
         raise InputError(f"{location} doesn't exist") from None
     except UnicodeDecodeError:
@@ -82,6 +86,25 @@ def _read_parquet(stream: BinaryIO, columns: Columns, required: Collection[str])
     table = table.select(**{name: pl.col(title).cast(pl.String) for name, title in titles.items()})
     filled = pl.any_horizontal(pl.col(list(titles)).is_not_null())
     return table.with_columns(row=pl.int_range(1, pl.len() + 1)).filter(filled)
+
+
+def _read_joined(stream: BinaryIO, columns: Columns, required: Collection[str]) -> "pl.DataFrame":
+    import polars as pl
+
+    def is_header(line: str) -> bool:
+        splits = (next(csv.reader([line], delimiter=delimiter)) for delimiter in DELIMITERS)
+        named = all(name in line.casefold() for name in required)  # spares nearly every row the parsing
+        return named and any(find_columns(cells, columns).keys() >= set(required) for cells in splits)
+
+    lines = list(io.StringIO(stream.read().decode().replace("\ufeff", ""), newline=""))
+    starts = [0, *[number for number, line in enumerate(lines) if is_header(line)][1:]]
+    tables = [
+        _read_text(io.BytesIO("".join(lines[start:end]).encode()), columns, required).with_columns(
+            pl.col("row") + start
+        )
+        for start, end in pairwise([*starts, len(lines)])
+    ]
+    return pl.concat(tables, how="diagonal")
 
 
 def _read_text(stream: BinaryIO, columns: Columns, required: Collection[str]) -> "pl.DataFrame":

@@ -29,6 +29,13 @@ def shuffled_palette():
     return image
 
 
+def palette_tiff():
+    """Not written by Pillow, whose versions widen a palette to 16 bits differently."""
+    image = shuffled_palette()
+    colours = np.array(image.getpalette(), np.uint16).reshape(256, 3).T * 257
+    return tiff(np.asarray(image), photometric="palette", colormap=colours)
+
+
 def lossless_jpeg(pixels, **options):
     frame = imagecodecs.jpeg8_encode(pixels, lossless=True, predictor=1, **options)
     return dicom(pixels, "RGB" if pixels.ndim == 3 else "MONOCHROME2", uid.JPEGLosslessSV1, frames=[frame])
@@ -40,7 +47,7 @@ TWINS = {
     "16-bit colour png": (lambda: imagecodecs.png_encode(COLOUR.astype(np.uint16) + 9), COLOUR.astype(np.uint16) + 9),
     "1-bit png": (lambda: png(GREY > 99), (GREY > 99) * np.uint8(255)),
     "palette png": (lambda: png(shuffled_palette()), np.dstack([GREY] * 3)),
-    "palette tiff": (lambda: encode(shuffled_palette(), "TIFF"), np.dstack([GREY * np.uint16(256)] * 3)),
+    "palette tiff": (palette_tiff, np.dstack([GREY * np.uint16(257)] * 3)),
     "under alpha 0": (lambda: png(HIDDEN), HIDDEN),
     "under alpha 0, webp": (lambda: encode(HIDDEN, "WEBP", lossless=True, exact=True), HIDDEN),
     "only in alpha": (lambda: png(ONLY_ALPHA), ONLY_ALPHA),
@@ -108,6 +115,16 @@ def test_exif_orientation(read_one, orientation):
     for data in (png(COLOUR, exif=image.getexif()), tiff(COLOUR, extratags=[(274, "H", 1, orientation)])):
         np.testing.assert_array_equal(read_one(data)[0].pixels, expected)
     assert read_one(encode(COLOUR, "JPEG", exif=image.getexif()))[0].pixels.shape == expected.shape
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "GIF", "AVIF", "JPEG2000"])
+def test_max_pixels_replaces_the_limit_of_pillow(read_one, monkeypatch, format):
+    data = encode(GREY, format)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", GREY.size // 10)
+    assert read_one(data, max_pixels=GREY.size)[0].status == "scored"
+    assert "max_pixels" in read_one(data, max_pixels=GREY.size - 1)[0].reason
+    assert GREY.size // 10 == Image.MAX_IMAGE_PIXELS
 
 
 def test_damaged_exif_loses_no_picture(read_one):

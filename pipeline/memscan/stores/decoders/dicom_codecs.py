@@ -58,7 +58,8 @@ def check_frames(dataset: Any, options: ReadOptions) -> None:
     for frame in generate_frames(dataset.PixelData, number_of_frames=get_nr_frames(dataset, warn=False)):
         kind, width, height = sniff.image_format(frame), dataset.Columns, dataset.Rows
         if kind == "jpeg2000":
-            width, height = raster.open_image(kind, frame).size
+            with raster.open_image(kind, frame, options) as image:
+                width, height = image.size
         elif kind == "jpeg":
             found = _get_jpg_parameters(frame)
             width, height = found.get("width", width), found.get("height", height)

@@ -1,8 +1,11 @@
 """PNG, JPEG, WebP, GIF, BMP, AVIF and JPEG 2000, with every frame of an animation."""
 
-import importlib
 import io
 import struct
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from PIL import Image, ImageFile
@@ -11,41 +14,43 @@ from memscan.stores.decoders.pixels import MAX_IMAGES, Decoded, RefusedError, ch
 from memscan.stores.items import ReadOptions
 
 _ORIENTATION = 0x0112
-_PLUGINS = {
-    "png": "Png",
-    "jpeg": "Jpeg",
-    "webp": "WebP",
-    "gif": "Gif",
-    "bmp": "Bmp",
-    "avif": "Avif",
-    "jpeg2000": "Jpeg2K",
-}
+_PNG_BIT_DEPTH = 24  # its offset in the file
+_PILLOW_LIMIT = threading.RLock()
 
 
-def open_image(kind: str, data: bytes) -> ImageFile.ImageFile:
-    """Read the header. Unlike `Image.open`, this leaves the pixel limit to the caller."""
-    importlib.import_module(f"PIL.{_PLUGINS[kind]}ImagePlugin")
-    return Image.OPEN[kind.upper()][0](io.BytesIO(data), "")
+@contextmanager
+def open_image(kind: str, data: bytes, options: ReadOptions) -> Iterator[ImageFile.ImageFile]:
+    """Open under `max_pixels`. Pillow's own, lower limit is one global, so it is put back for the calling program."""
+    with _PILLOW_LIMIT, warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        # Pillow's AVIF reader takes half of the value as its limit. `check_size` applies the exact one.
+        usual, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, 2 * options.max_pixels
+        try:
+            yield Image.open(io.BytesIO(data), formats=[kind.upper()])
+        except Image.DecompressionBombError:
+            raise RefusedError(f"it claims more pixels than the limit of {options.max_pixels:,} (max_pixels)") from None
+        finally:
+            Image.MAX_IMAGE_PIXELS = usual
 
 
 def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
-    image = open_image(kind, data)
-    count = getattr(image, "n_frames", 1)
-    check_size((count, *image.size), options)
-    if count > MAX_IMAGES:
-        raise RefusedError(f"it holds more than {MAX_IMAGES:,} images")
-    if kind == "gif" and not data.rstrip(b"\0").endswith(b";"):  # Pillow takes a cut between frames for the end
-        raise RefusedError("a truncated gif file")
-    if kind == "bmp":
-        _reveal_padding(image)
-    frames, pixels = [], 0
-    for number in range(count):
-        image.seek(number)
-        pixels += image.width * image.height  # the pictures of an MPO file differ in size
-        check_size([pixels], options)
-        frame = _deep_png(data) if kind == "png" and count == 1 and data[24] == 16 else _frame(image)
-        frames.append(upright(frame, _orientation(image)))
-    return Decoded(kind, frames)
+    with open_image(kind, data, options) as image:
+        count = getattr(image, "n_frames", 1)
+        check_size((count, *image.size), options)
+        if count > MAX_IMAGES:
+            raise RefusedError(f"it holds more than {MAX_IMAGES:,} images")
+        if kind == "gif" and not data.rstrip(b"\0").endswith(b";"):  # Pillow takes a cut between frames for the end
+            raise RefusedError("a truncated gif file")
+        if kind == "bmp" and (with_alpha := _bmp_with_fourth_byte(image, data)) is not None:
+            return Decoded(kind, [with_alpha])
+        frames, pixels = [], 0
+        for number in range(count):
+            image.seek(number)
+            pixels += image.width * image.height  # the pictures of an MPO file differ in size
+            check_size([pixels], options)
+            deep = kind == "png" and count == 1 and data[_PNG_BIT_DEPTH] == 16
+            frames.append(upright(_deep_png(data) if deep else _frame(image), _orientation(image)))
+        return Decoded(kind, frames)
 
 
 def _orientation(image: Image.Image) -> object:
@@ -55,11 +60,12 @@ def _orientation(image: Image.Image) -> object:
         return None
 
 
-def _reveal_padding(image: ImageFile.ImageFile) -> None:
+def _bmp_with_fourth_byte(image: ImageFile.ImageFile, data: bytes) -> np.ndarray | None:
     """Pillow drops the fourth byte of a 32-bit BMP, which many programs use as alpha."""
-    tile = image.tile[0]
-    if isinstance(tile.args, tuple) and tile.args[0] == "BGRX":
-        image._mode, image.tile = "RGBA", [tile._replace(args=("BGRA", *tile.args[1:]))]
+    _, _, offset, layout = image.tile[0]
+    if not isinstance(layout, tuple) or layout[0] != "BGRX":
+        return None
+    return np.asarray(Image.frombytes("RGBA", image.size, data[offset:], "raw", "BGRA", *layout[1:]))
 
 
 def _deep_png(data: bytes) -> np.ndarray:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from memscan.core.errors import InputError
 from memscan.storage.location import Location
-from memscan.stores import ids, list_store, open_store
+from memscan.stores import ids, list_store, open_store, tars
 from support.files import dicom, hugging_face, npy, parquet, picture, png, tar, write, zip_archive
 
 A, B, C = (png(picture(seed)) for seed in range(3))
@@ -134,6 +134,13 @@ def test_a_tar_hides_nothing_after_its_end_or_a_cut(read_all, tmp_path):
         **{"cut/a": A, "cut": "unreadable", "bad/a": A, "bad": "unreadable"},
         **{"tail/a": A, "tail/b": B, "tail": "unreadable", "joined/a": A, "joined/b": B, "joined/c": C},
     }
+
+
+def test_a_tar_header_of_any_size_is_not_loaded(read_one, monkeypatch):
+    data = tar({"a" * 2000: A})
+    assert read_one(data)[0].status == "scored"
+    monkeypatch.setattr(tars, "MAX_HEADER_BYTES", 1000)
+    assert "damaged tar" in read_one(data)[0].reason
 
 
 def test_zips_nest_and_survive_a_bad_member(read_all, tmp_path):

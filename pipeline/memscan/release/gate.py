@@ -14,7 +14,7 @@ from memscan.release.shards import carries_loose_data, entries_of
 from memscan.report.wording import count_of, gap_sentence
 from memscan.storage.location import Location
 from memscan.stores import Status, open_store
-from memscan.stores.entries import Entry
+from memscan.stores.entry import Entry
 from memscan.stores.sources import open_sources
 
 

@@ -16,11 +16,13 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from memscan.stores import ReadOptions, ids, parquet
+from memscan.stores import ReadOptions, ids, parquet, tars
 from memscan.stores.decoders import sniff
-from memscan.stores.entries import Entry, Request, entries
+from memscan.stores.entries import entries
+from memscan.stores.entry import Entry, Request
 
 SLACK = 256  # bytes that an archive may spend on a member's times and owners; too few for a picture
+_ZIP_HEADER, _ZIP_DIRECTORY_LINE = 30, 46  # bytes in the fixed parts of a member's two records
 
 # The endings of a WebDataset member. A numeric part belongs to the name, as in a DICOM UID or "slice.007.png".
 _ENDINGS = re.compile(r"(\.[A-Za-z][^./]*)+\Z")
@@ -40,7 +42,7 @@ def entries_of(name: str, stream: IO[bytes], options: ReadOptions) -> Iterator[E
 
 
 def carries_loose_data(stream: IO[bytes]) -> bool:
-    """Whether an archive holds bytes that belong to no member, such as a comment or a member struck off its list."""
+    """Whether an archive holds bytes that belong to no member, such as a comment or an unlisted member."""
     try:
         match _kind(stream):
             case "tar":
@@ -84,11 +86,10 @@ def _loose_in_zip(stream: IO[bytes]) -> bool:
     with zipfile.ZipFile(stream) as archive:
         headers = sorted(archive.infolist(), key=lambda header: header.header_offset)
         names = [len(header.orig_filename.encode()) for header in headers]
-        # 30 and 46 bytes are the fixed parts of a member's header and of its line in the directory.
-        stored = [30 + name + header.compress_size for name, header in zip(names, headers, strict=True)]
+        stored = [_ZIP_HEADER + name + header.compress_size for name, header in zip(names, headers, strict=True)]
         notes = [len(header.extra) + len(header.comment) for header in headers]
         starts = [0, *(header.header_offset for header in headers), archive.start_dir, size]
-        needed = [0, *stored, 46 * len(headers) + sum(names) + sum(notes)]
+        needed = [0, *stored, _ZIP_DIRECTORY_LINE * len(headers) + sum(names) + sum(notes)]
         spare = [end - start - need for (start, end), need in zip(pairwise(starts), needed, strict=True)]
         return max(spare + notes) > SLACK or any(carries_loose_data(io.BytesIO(archive.read(h))) for h in headers)
 
@@ -112,7 +113,7 @@ def _rewrite_tar(name: str, source: IO[bytes], out: IO[bytes], left_out: Collect
     samples = {_ENDINGS.sub("", entry) for entry in left_out}
     names, written, links = ids.MemberNames(), set(), []
     with (
-        _PACKERS[sniff.compression(source.read(16))](out) as packed,
+        _PACKERS[sniff.compression(source.read(sniff.HEAD_BYTES))](out) as packed,
         _open_tar(source) as archive,
         tarfile.open(fileobj=packed, mode="w|") as copy,
     ):
@@ -130,8 +131,7 @@ def _rewrite_tar(name: str, source: IO[bytes], out: IO[bytes], left_out: Collect
                 copy.addfile(header, io.BytesIO(data))
                 written.add(posixpath.normpath(header.name))
         for link in links:
-            folder = posixpath.dirname(link.name) if link.issym() else ""
-            if posixpath.normpath(posixpath.join(folder, link.linkname)) in written:
+            if tars.link_target(link) in written:
                 copy.addfile(link)
     return bool(written)
 

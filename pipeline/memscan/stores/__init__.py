@@ -1,7 +1,7 @@
 """List stores and decode their images. docs/stores.md describes the kinds of store, ids and formats."""
 
-from memscan.stores.items import MAX_PIXELS, MIN_SIDE, Item, Listed, ReadOptions, Status
-from memscan.stores.listing import Listing, Unit, list_store
+from memscan.stores.items import MAX_PIXELS, MIN_SIDE, Item, Listed, ReadOptions, Status, Unit
+from memscan.stores.listing import Listing, list_store
 from memscan.stores.reading import read_entries, read_image, read_images, read_unit
 from memscan.stores.store import Store, open_store
 from memscan.stores.surveying import Survey, survey

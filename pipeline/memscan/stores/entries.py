@@ -3,53 +3,19 @@
 import hashlib
 import io
 import posixpath
-import tarfile
 import zipfile
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import IO, Any
+from collections.abc import Iterator
+from typing import IO
 
 from memscan.core.errors import MemscanError
-from memscan.stores import ids
+from memscan.stores import ids, tars
 from memscan.stores.decoders import sniff
-from memscan.stores.items import ReadOptions, Status
+from memscan.stores.entry import Entry, Request
+from memscan.stores.items import Status
 
 MAX_NESTING = 3
+_ZIP_ENCRYPTED = 0x1  # a flag bit
 MAX_UNKNOWN_BYTES = 256 * 2**20  # a larger entry is loaded only if it starts like an image
-
-
-@dataclass
-class Entry:
-    """The bytes that one sha256 covers. With a `reason`, what became of them is known without decoding."""
-
-    id: str
-    data: bytes | None
-    reason: str | None = None
-    status: Status = Status.UNREADABLE
-    format: str = "unknown"
-    subject: str | None = None
-    digest: str | None = None  # of bytes that were too many to keep
-
-    def sha256(self) -> str | None:
-        return self.digest if self.data is None else hashlib.sha256(self.data).hexdigest()
-
-
-@dataclass(frozen=True)
-class Request:
-    """Which entries of a file are asked for."""
-
-    options: ReadOptions
-    part: int = 0
-    parts: int = 1
-    wanted: Callable[[str], bool] = lambda entry: True  # also true of an archive that holds a wanted entry
-    depth: int = 0
-
-    def share(self, count: int) -> range:
-        """This part's share of `count` members or row groups. The first part's is never empty."""
-        return range(-(-count * self.part // self.parts), -(-count * (self.part + 1) // self.parts))
-
-    def inner(self) -> "Request":
-        return replace(self, part=0, parts=1, depth=self.depth + 1)
 
 
 def entries(name: str, stream: IO[bytes], size: int, request: Request) -> Iterator[Entry]:
@@ -125,48 +91,21 @@ def _member(name: str, stream: IO[bytes], size: int, request: Request) -> Iterat
 
 
 def _tar(name: str, stream: IO[bytes], size: int, request: Request) -> Iterator[Entry]:
-    closed = False
-
-    class Header(tarfile.TarInfo):
-        """tarfile takes a cut or damaged header for the end of the archive. This one doesn't."""
-
-        @classmethod
-        def fromtarfile(cls, archive: tarfile.TarFile) -> Any:
-            nonlocal closed
-            try:
-                header = super().fromtarfile(archive)
-            except tarfile.HeaderError as error:
-                closed |= isinstance(error, tarfile.EOFHeaderError)  # type: ignore[attr-defined]
-                if not closed or not isinstance(error, tarfile.EOFHeaderError | tarfile.EmptyHeaderError):  # type: ignore[attr-defined]
-                    raise tarfile.ReadError from error
-                raise
-            closed = False
-            return header
-
-        def _proc_member(self, archive: tarfile.TarFile) -> Any:
-            if self.type in b"xgXLK" and self.size > 2**24:  # tarfile would load a long name of any size
-                raise tarfile.ReadError
-            return super()._proc_member(archive)  # type: ignore[misc]
-
     names, files, links = ids.MemberNames(), set(), []
-    # ignore_zeros reads on past the closing blocks, so that archives joined with `cat` hide nothing.
-    with tarfile.open(fileobj=sniff.unpacked(stream), mode="r:", tarinfo=Header, ignore_zeros=True) as archive:
-        while (header := archive.next()) is not None:
-            archive.members.clear()  # type: ignore[attr-defined]
-            if header.isdir():
-                continue
-            member = f"{name}/{names.add(header.name)}"
-            if header.issym() or header.islnk():
-                folder = posixpath.dirname(header.name) if header.issym() else ""
-                links.append((member, posixpath.normpath(posixpath.join(folder, header.linkname))))
-                continue
-            files.add(posixpath.normpath(header.name))
-            if not request.wanted(member):
-                continue
-            if (content := archive.extractfile(header)) is None:
-                yield Entry(member, b"", "not a regular file")
-            else:
-                yield from _member(member, content, header.size, request)
+    for header, content in tars.members(stream):
+        if header.isdir():
+            continue
+        member = f"{name}/{names.add(header.name)}"
+        if header.issym() or header.islnk():
+            links.append((member, tars.link_target(header)))
+            continue
+        files.add(posixpath.normpath(header.name))
+        if not request.wanted(member):
+            continue
+        if content is None:
+            yield Entry(member, b"", "not a regular file")
+        else:
+            yield from _member(member, content, header.size, request)
     for member, target in links:
         if target in files:
             yield Entry(member, b"", "a link to another member, which is read", Status.SKIPPED, "link")
@@ -192,7 +131,11 @@ def _zip(name: str, stream: IO[bytes], size: int, request: Request) -> Iterator[
             except MemscanError:
                 raise
             except Exception as error:
-                cause = "encrypted" if header.flag_bits & 1 else f"damaged or oddly compressed ({type(error).__name__})"
+                cause = (
+                    "encrypted"
+                    if header.flag_bits & _ZIP_ENCRYPTED
+                    else f"damaged or oddly compressed ({type(error).__name__})"
+                )
                 found = iter([Entry(member, None, f"a zip member that is {cause}")])
             yield from found
 

@@ -1,5 +1,7 @@
 """What listing and reading hand to the rest of memscan."""
 
+import hashlib
+import json
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -27,6 +29,20 @@ class Listed(NamedTuple):
     size: int
     version: str
     subject: str | None = None
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Some files, or the `part`-th of `parts` shares of one large zip or Parquet file. A share may be empty."""
+
+    number: int
+    files: list[Listed]
+    part: int = 0
+    parts: int = 1
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(json.dumps([self.files, self.part, self.parts]).encode()).hexdigest()[:32]
 
 
 @dataclass

@@ -7,34 +7,22 @@ import re
 import tempfile
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
 from memscan.core.errors import InputError
 from memscan.storage.location import Location
-from memscan.stores.items import Listed
+from memscan.stores.decoders.text import TEXT_SUFFIXES
+from memscan.stores.items import Listed, Unit
+from memscan.stores.reading import read_unit
 from memscan.stores.store import Store
 
 UNIT_BYTES = 64 * 2**20
 MIN_UNIT_FILES, MAX_UNIT_FILES = 8, 512
 SPLIT_SUFFIXES = (".zip", ".parquet")  # these can be entered in the middle
 SHARD_SUFFIXES = (*SPLIT_SUFFIXES, ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_FEWEST_UNITS = 16  # where there are files enough, so that a small store still spreads over the cores
 _BATCH = 4096
-
-
-@dataclass(frozen=True)
-class Unit:
-    """Some files, or the `part`-th of `parts` shares of one large zip or Parquet file. A share may be empty."""
-
-    number: int
-    files: list[Listed]
-    part: int = 0
-    parts: int = 1
-
-    @property
-    def key(self) -> str:
-        return hashlib.sha256(json.dumps([self.files, self.part, self.parts]).encode()).hexdigest()[:32]
 
 
 class Listing:
@@ -66,7 +54,7 @@ class Listing:
         return (Unit(number, *group) for number, group in enumerate(self._groups()))
 
     def _groups(self) -> Iterator[tuple[list[Listed], int, int]]:
-        most = min(max(self.files // 16, MIN_UNIT_FILES), MAX_UNIT_FILES)
+        most = min(max(self.files // _FEWEST_UNITS, MIN_UNIT_FILES), MAX_UNIT_FILES)
         group: list[Listed] = []
         size = 0
         for listed in self:
@@ -125,9 +113,6 @@ def list_store(store: Store, subject_pattern: str | None = None) -> Listing:
 
 def _check_pattern(listing: Listing, pattern: str) -> None:
     """Read the files that the pattern misses: reading refuses the first that turns out to be an image."""
-    from memscan.stores.decoders.text import TEXT_SUFFIXES
-    from memscan.stores.reading import read_unit
-
     search = re.compile(pattern).search
     for listed in listing:
         found = search(listed.file)

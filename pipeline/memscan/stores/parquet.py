@@ -10,12 +10,13 @@ from memscan.core.errors import InputError
 from memscan.storage.location import Location
 from memscan.stores import ids
 from memscan.stores.decoders import text
-from memscan.stores.entries import Entry, Request
+from memscan.stores.entry import Entry, Request
 from memscan.stores.items import MIN_SIDE, Status
-from memscan.stores.store import SUBJECT_NAMES
-from memscan.stores.tables import find_columns
+from memscan.stores.tables import SUBJECT_NAMES, find_columns
 
 _BATCH_BYTES = 16 * 2**20
+_BATCH_ROWS = 64
+_HASH_BYTES = 64  # a fixed-size binary column up to this wide holds UUIDs or hashes
 
 
 def open_file(stream: IO[bytes]) -> pq.ParquetFile:
@@ -35,7 +36,7 @@ def _has_bytes(kind: pa.DataType) -> bool:
     if isinstance(kind, pa.BaseExtensionType):
         return _has_bytes(kind.storage_type)
     if isinstance(kind, pa.FixedSizeBinaryType) and pa.types.is_fixed_size_binary(kind):
-        return kind.byte_width > 64  # shorter ones are UUIDs and hashes
+        return kind.byte_width > _HASH_BYTES
     plain = kind in (pa.binary(), pa.large_binary(), pa.binary_view())
     return plain or any(_has_bytes(kind.field(index).type) for index in range(kind.num_fields))
 
@@ -69,7 +70,7 @@ def cells(name: str, file: pq.ParquetFile, request: Request) -> Iterator[Entry]:
             reason = f"its row group unpacks to more than the limit of {request.options.max_bytes:,} bytes"
             yield from (Entry(f"{name}#{index}", None, reason) for index in range(row, end))
             continue
-        rows = min(max(_BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1), 64)
+        rows = min(max(_BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1), _BATCH_ROWS)
         try:
             for batch in file.iter_batches(rows, [number], sorted({*columns, *subjects}), use_threads=False):
                 for values in batch.to_pylist():

@@ -12,9 +12,9 @@ from memscan.storage.location import Location
 from memscan.stores import ids
 from memscan.stores.decoders import Decoded, decode
 from memscan.stores.decoders.pixels import judge
-from memscan.stores.entries import Entry, Request, entries
-from memscan.stores.items import Item, Listed, ReadOptions, Status, SubjectSource
-from memscan.stores.listing import Unit
+from memscan.stores.entries import entries
+from memscan.stores.entry import Entry, Request
+from memscan.stores.items import Item, Listed, ReadOptions, Status, SubjectSource, Unit
 from memscan.stores.sources import UNLISTED, Source, open_sources
 from memscan.stores.store import Store
 

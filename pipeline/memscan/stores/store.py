@@ -11,13 +11,13 @@ from memscan.storage.location import Location
 from memscan.stores import globs, ids
 from memscan.stores.ahead import map_ahead
 from memscan.stores.items import Listed
+from memscan.stores.tables import SUBJECT_NAMES, read_table
 from memscan.stores.walk import walk
 
 PATH_NAMES = (
     *("path", "file_path", "filepath", "image_path", "img_path", "relative_path", "uri"),
     *("file", "file_name", "filename", "image", "image_file", "paths", "files"),
 )
-SUBJECT_NAMES = ("subject", "subject_id", "patient", "patient_id", "participant", "participant_id")
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,6 @@ class Store:
 
     def _manifest_rows(self) -> Iterator[tuple]:
         import polars as pl
-
-        from memscan.stores.tables import read_table
 
         table = read_table(self.root, {"path": PATH_NAMES, "subject": SUBJECT_NAMES}, ["path"])
         if (pathless := table.filter(pl.col("path").is_null())).height:

@@ -6,13 +6,14 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from memscan.stores.items import Item, Listed, Status
-from memscan.stores.listing import SHARD_SUFFIXES, Listing, Unit
+from memscan.stores.items import Listed, Status, Unit
+from memscan.stores.listing import SHARD_SUFFIXES, Listing
 from memscan.stores.reading import read_unit
 from memscan.stores.store import Store
 
 SAMPLE_FILES = 400
 SAMPLE_BYTES = 256 * 2**20
+_ROUNDING = 1e-6  # of sums of a file's shares
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def survey(store: Store, listing: Listing, **options: Any) -> Survey:
         read_bytes = sum(listed.size / unit.parts for unit in units for listed in unit.files)
         read_files = sum(len(unit.files) / unit.parts for unit in units)
         scale = size / read_bytes if shards and read_bytes else files / read_files
-        estimated |= read_files < files - 1e-6
+        estimated |= read_files < files - _ROUNDING
         seen: Counter[str] = Counter()
         started, entry = time.perf_counter(), None
         for item in (item for unit in units for item in read_unit(store, unit, **options)):
@@ -48,7 +49,7 @@ def survey(store: Store, listing: Listing, **options: Any) -> Survey:
             if item.entry != entry:
                 entry = item.entry
                 formats[item.format] += scale  # type: ignore[assignment]
-                seen.update(_people(item))
+                seen.update([item.subject] if item.frames else [])
         seconds += (time.perf_counter() - started) * scale
         subjects += seen
         unseen += _unseen(seen, scale)
@@ -64,14 +65,10 @@ def survey(store: Store, listing: Listing, **options: Any) -> Survey:
     )
 
 
-def _people(item: Item) -> list[str]:
-    return [item.subject] if item.frames else []
-
-
 def _unseen(seen: Counter[str], scale: float) -> float:
     """Chao and Lin's estimate of the subjects that a sample missed, from those that it met once and twice."""
     met = Counter(seen.values())
-    if scale <= 1 + 1e-6 or not met[1]:
+    if scale <= 1 + _ROUNDING or not met[1]:
         return 0
     return met[1] ** 2 / (2 * met[2] + met[1] / (scale - 1))
 

@@ -14,6 +14,7 @@ from memscan.storage.location import Location
 if TYPE_CHECKING:
     import polars as pl
 
+SUBJECT_NAMES = ("subject", "subject_id", "patient", "patient_id", "participant", "participant_id")
 DELIMITERS = ",;\t|"
 HEADER_LINES = 50  # the header is looked for in this many lines
 _BATCH = 65_536

@@ -5,13 +5,15 @@ import io
 
 from memscan.core.errors import MemscanError
 from memscan.stores.decoders import sniff, text
-from memscan.stores.decoders.pixels import Decoded, RefusedError
+from memscan.stores.decoders.pixels import MAX_PACKING_RATIO, Decoded, RefusedError
 from memscan.stores.items import ReadOptions
 
 __all__ = ["Decoded", "decode"]
 
 _MODULES = {"tiff": "tiff", "dicom": "dicom", "nifti": "nifti", "npy": "npy"}
 _MAX_PACKED_TEXT = 64 * 2**20
+_MAX_TAIL = 2**20  # bytes after the array that a header describes
+_CHUNK = 2**22
 
 
 def decode(name: str, data: bytes, options: ReadOptions) -> Decoded:
@@ -37,17 +39,19 @@ def decode(name: str, data: bytes, options: ReadOptions) -> Decoded:
 
 
 def _unpack(data: bytes, options: ReadOptions) -> bytes:
-    """Unpack a compressed file, after its first bytes have shown how large it has a right to be."""
+    """Unpack a compressed file, up to a limit that its first bytes set."""
     stream = sniff.unpacked(io.BytesIO(data))
     head = stream.read(sniff.HEAD_BYTES)
     kind = sniff.image_format(head)
     if kind in ("nifti", "npy"):
-        limit = importlib.import_module(f"{__name__}.{kind}").claimed_bytes(head, options) + 2**20
+        limit = importlib.import_module(f"{__name__}.{kind}").claimed_bytes(head, options) + _MAX_TAIL
     else:
-        limit = min(options.max_bytes, max(_MAX_PACKED_TEXT, 100 * len(data)) if kind else _MAX_PACKED_TEXT)
+        limit = min(
+            options.max_bytes, max(_MAX_PACKED_TEXT, MAX_PACKING_RATIO * len(data)) if kind else _MAX_PACKED_TEXT
+        )
     whole = io.BytesIO()
     whole.write(head)
-    while chunk := stream.read(2**22):
+    while chunk := stream.read(_CHUNK):
         whole.write(chunk)
         if whole.tell() > limit:
             raise RefusedError(f"it unpacks to more than the limit of {limit:,} bytes")

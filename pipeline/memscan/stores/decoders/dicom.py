@@ -11,9 +11,10 @@ from pydicom import uid
 from pydicom.pixels import apply_color_lut, get_decoder
 from pydicom.pixels.utils import as_pixel_options
 
-from memscan.stores.decoders import dicom_codecs
+from memscan.stores.decoders import dicom_codecs, sniff
 from memscan.stores.decoders.pixels import (
     MAX_IMAGES,
+    MAX_PACKING_RATIO,
     Decoded,
     RefusedError,
     check_size,
@@ -27,6 +28,9 @@ from memscan.stores.items import ReadOptions, Status
 _PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _OPAQUE_BYTES = 2**16  # a binary element of this size, in a file without pixels, may be a picture
 _MAX_INFLATED = 256 * 2**20
+_INFLATE_CHUNK = 2**14  # small, since deflate can expand it a thousandfold
+_META_GROUP = 2
+_UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
 def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
@@ -45,14 +49,14 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
 
 def _check_deflated(data: bytes, options: ReadOptions) -> None:
     """pydicom inflates a deflated file whole, so its size is counted first, without keeping it."""
-    if uid.DeflatedExplicitVRLittleEndian.encode() not in data[:4096]:
+    if uid.DeflatedExplicitVRLittleEndian.encode() not in data[: sniff.HEAD_BYTES]:
         return
     stream = io.BytesIO(data)
     pydicom.filereader.read_preamble(stream, force=True)
-    pydicom.filereader.read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag >> 16 != 2)
+    pydicom.filereader.read_dataset(stream, False, True, stop_when=lambda tag, vr, length: tag.group != _META_GROUP)
     inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
-    limit = min(options.max_bytes, max(_MAX_INFLATED, 100 * len(data)))
-    while not inflater.eof and (chunk := stream.read(2**14)):
+    limit = min(options.max_bytes, max(_MAX_INFLATED, MAX_PACKING_RATIO * len(data)))
+    while not inflater.eof and (chunk := stream.read(_INFLATE_CHUNK)):
         if (size := size + len(inflater.decompress(chunk))) > limit:
             raise RefusedError(f"it unpacks to more than the limit of {limit:,} bytes")
 
@@ -63,7 +67,7 @@ def _check_pixelless(dataset: Any, size: int) -> None:
         raise RefusedError("a truncated dicom file")
     last = dataset.get_item(max(dataset.keys()), keep_deferred=True)
     deflated = dataset.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
-    if last.is_raw and last.length != 0xFFFFFFFF and not deflated and last.value_tell + last.length != size:
+    if last.is_raw and last.length != _UNDEFINED_LENGTH and not deflated and last.value_tell + last.length != size:
         raise RefusedError("a truncated dicom file")
     for element in dataset.iterall():
         large = isinstance(element.value, bytes) and len(element.value) >= _OPAQUE_BYTES

@@ -23,13 +23,14 @@ from memscan.stores.items import ReadOptions
 # The volume is held as time × z × y × x.
 _PLANES = {"axial": (2, 3), "coronal": (1, 3), "sagittal": (1, 2)}
 _SPACE = (1, 2, 3)
+_MAX_HEADER_BYTES = 256 * 2**20
 
 
 def _header(data: bytes, options: ReadOptions) -> Any:
     kind = nibabel.Nifti2Header if data[4:7] == b"n+2" else nibabel.Nifti1Header
     header = kind(io.BytesIO(data).read(kind.sizeof_hdr), check=False)
     check_size(header.get_data_shape(), options)
-    if header.get_data_offset() > 2**28:
+    if header.get_data_offset() > _MAX_HEADER_BYTES:
         raise RefusedError("a nifti file with more than 256 MB before its pixels")
     return header
 

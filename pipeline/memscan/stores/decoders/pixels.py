@@ -10,6 +10,9 @@ import numpy as np
 from memscan.stores.items import MIN_SIDE, ReadOptions, Status
 
 MAX_IMAGES = 2**20  # in one entry: each is a row of the report, however few pixels it has
+MAX_PACKING_RATIO = 100  # a large file that unpacks to more than this many times its size is refused
+_SLOPE_RANGE = 1e20  # float32 loses the stored values under a steeper or flatter slope
+_MAX_OFFSET_STEPS = 2**20  # and under an intercept of more steps than this
 
 
 @dataclass
@@ -53,17 +56,17 @@ def numeric(array: np.ndarray) -> np.ndarray:
 
 
 def inverted(array: np.ndarray) -> np.ndarray:
-    """Black for white. Integers keep their range, and their wrapping around cancels out."""
+    """Black for white. Integers keep their range: an overflow in the subtraction is undone by the addition."""
     return -array if array.dtype.kind == "f" else array.max() - array + array.min()
 
 
 def rescaled(array: np.ndarray, slope: float, intercept: float) -> np.ndarray:
     """Apply a header's linear map. One that would flatten the stored values is ignored, since they still ship."""
-    if (slope, intercept) == (1, 0) or not (1e-20 < abs(slope) < 1e20 and math.isfinite(intercept)):
+    if (slope, intercept) == (1, 0) or not (1 / _SLOPE_RANGE < abs(slope) < _SLOPE_RANGE and math.isfinite(intercept)):
         return array
     result: np.ndarray = array.astype(np.float32 if array.itemsize <= 2 or array.dtype == np.float32 else np.float64)
     result *= slope
-    if array.dtype.kind != "f" and abs(intercept) < abs(slope) * 2**20:
+    if array.dtype.kind != "f" and abs(intercept) < abs(slope) * _MAX_OFFSET_STEPS:
         result += intercept
     return numeric(result)
 

@@ -4,10 +4,13 @@ import bz2
 import gzip
 import lzma
 import re
+import tarfile
 import zlib
 from typing import IO, cast
 
 HEAD_BYTES = 4096
+_COMPRESSION_BYTES = 16  # enough to tell each compression
+_TAR_MAGIC_OFFSET = 257
 
 _IMAGES = re.compile(
     b"|".join(
@@ -46,7 +49,7 @@ def compression(head: bytes) -> str | None:
 def unpacked(stream: IO[bytes]) -> IO[bytes]:
     """The stream from its start, decompressed if it is compressed."""
     stream.seek(0)
-    kind = compression(stream.read(16))
+    kind = compression(stream.read(_COMPRESSION_BYTES))
     stream.seek(0)
     return cast(IO[bytes], _UNPACKERS[kind](stream)) if kind else stream  # type: ignore[operator]
 
@@ -60,9 +63,9 @@ def container(head: bytes, stream: IO[bytes]) -> str | None:
     if compression(head):
         position = stream.tell()
         try:
-            head = unpacked(stream).read(512)
+            head = unpacked(stream).read(tarfile.BLOCKSIZE)
         except (OSError, EOFError, lzma.LZMAError, zlib.error):
             return None
         finally:
             stream.seek(position)
-    return "tar" if head[257:262] == b"ustar" else None
+    return "tar" if head.startswith(b"ustar", _TAR_MAGIC_OFFSET) else None

@@ -14,6 +14,7 @@ from memscan.stores.items import ReadOptions
 
 _ORIENTATION = 274
 _KIND = tifffile.PHOTOMETRIC
+_JPEG = (tifffile.COMPRESSION.OJPEG, tifffile.COMPRESSION.JPEG)
 
 
 def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
@@ -50,7 +51,7 @@ def _frames(page: Any, block: np.ndarray) -> list[np.ndarray]:
     frames = list(stack)
     if stack.dtype == np.uint8:
         # JPEG's own decoder has already left YCbCr.
-        if page.photometric == _KIND.YCBCR and samples == 3 and page.compression not in (6, 7):
+        if page.photometric == _KIND.YCBCR and samples == 3 and page.compression not in _JPEG:
             frames = [_to_rgb(frame, "YCbCr") for frame in frames]
         elif page.photometric == _KIND.SEPARATED and samples == 4:
             frames = [_to_rgb(frame, "CMYK") for frame in frames]

@@ -2,7 +2,7 @@
 
 Files may be joined in any order, because no row overrules another by its place or its time. A decision stands until
 a row with its id withdraws it, and an objection that stands outweighs any number of dismissals.
-review/templates/decisions.js applies the same rules in the browser.
+The evidence site's decisions.js applies the same rules in the browser.
 """
 
 import re

@@ -54,7 +54,7 @@ def export(
             released += filter(None, pool.map(partial(_write, target=target, options=audit.read_options), names, batch))
         manifest = Manifest(files=sorted(released, key=lambda file: file.path))
         (target / MANIFEST_FILE).write_bytes(manifest.to_bytes())
-        unaudited = len({listed.file for listed in store.files()} - set(audit.entries["file"]))
+        unaudited = sorted({listed.file for listed in store.files()} - set(audit.entries["file"]))
         return write_sign_off(audit, target, manifest, unaudited)
 
 

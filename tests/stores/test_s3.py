@@ -1,11 +1,18 @@
+import asyncio
+import gc
+import time
 import traceback
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import s3fs
+from botocore.exceptions import ClientError
+from fsspec.asyn import sync
 
 from memscan.core.errors import InputError, MemscanError
-from memscan.storage import s3
+from memscan.storage import s3, s3_client
 from memscan.storage.location import Location
 from memscan.storage.lock import exclusive
 from memscan.stores import list_store, open_store, read_image, read_unit, sources
@@ -20,7 +27,7 @@ SHARDS = {"s.tar": tar(IMAGES), "z.zip": zip_archive(IMAGES), "x.parquet": huggi
 @pytest.fixture(autouse=True)
 def small_steps(monkeypatch):
     """Short pauses, and shards that are read in ranges as large ones are."""
-    monkeypatch.setattr(s3, "FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(s3_client, "FIRST_PAUSE_SECONDS", 0.001)
     monkeypatch.setattr(sources, "PREFETCH_BYTES", 8000)
     monkeypatch.setattr(sources, "READ_BUFFER", 8192)
 
@@ -61,15 +68,59 @@ def test_a_shard_is_fetched_once(read_all, s3_bucket, s3_proxy):
 def test_a_large_object_is_written_in_parts(s3_bucket, monkeypatch):
     monkeypatch.setattr(s3, "PART_BYTES", 5 * 2**20)
     file, data = Location.of(s3_bucket) / "large", picture(0, 6 * 2**20).tobytes()
-    with pytest.raises(KeyError), file.open_write() as stream:
-        stream.write(data)
-        raise KeyError
-    assert not file.exists()
+    for written in (data[:10], data):
+        with pytest.raises(KeyError), file.open_write() as stream, stream:
+            stream.write(written)
+            raise KeyError
+        del stream
+        gc.collect()
+        assert not file.exists()
+    assert not s3fs.S3FileSystem(skip_instance_cache=True).list_multipart_uploads(s3.split(s3_bucket)[0])
     file.write_bytes(data)
     assert file.read_bytes() == data
+    assert file.stat()[1].endswith("-2")  # the ETag of an object in two parts
 
 
-def test_passing_errors_are_retried(read_all, s3_bucket, s3_proxy):
+@pytest.mark.parametrize("data", [b"", b"text"])
+def test_a_key_is_written_as_it_is_spelled(s3_bucket, data):
+    folder, names = Location.of(s3_bucket), ["a*[1]::b.gz", "a?versionId=1"]
+    for name in names:
+        (folder / name).write_bytes(data)
+    assert folder.names() == names and [(folder / name).read_bytes() for name in names] == [data, data]
+
+
+@pytest.mark.parametrize("fault", [503, "cut", "silent"])
+def test_parallel_requests_outlast_an_outage(s3_bucket, s3_proxy, monkeypatch, fault):
+    """Two minutes are scaled down to a second."""
+    limits = {"SEND_SECONDS": 1} if fault == "silent" else {"OUTAGE_SECONDS": 1}
+    for name, seconds in (limits | {"LONGEST_PAUSE_SECONDS": 0.1}).items():
+        monkeypatch.setattr(s3_client, name, seconds)
+    folder = Location.of(write(s3_bucket, IMAGES))
+    actions = [folder.names, lambda: (folder / "0.png").write_bytes(A), *((folder / n).read_bytes for n in IMAGES)]
+    end = time.monotonic() + 1
+    s3_proxy.fault = lambda method, path, headers: fault if time.monotonic() < end else None
+    with ThreadPoolExecutor(len(actions)) as pool:
+        assert list(pool.map(lambda action: action(), actions)) == [sorted(IMAGES), None, *IMAGES.values()]
+    assert time.monotonic() > end
+
+
+def test_botocores_own_rules_give_up_early(s3_bucket, s3_proxy):
+    """Why s3_client has a rule of its own: once parallel requests use up the quota, a failure gets no retry at all."""
+    bucket, requests = s3.split(s3_bucket)[0], Counter()
+    config = {"retries": {"mode": "standard", "total_max_attempts": 100}}
+    filesystem = s3fs.S3FileSystem(skip_instance_cache=True, config_kwargs=config)
+    s3_proxy.fault = lambda method, path, headers: requests.update([path]) or 503
+
+    async def head_all():
+        heads = (filesystem.s3.head_object(Bucket=bucket, Key=str(n)) for n in range(120))
+        return await asyncio.gather(*heads, return_exceptions=True)
+
+    filesystem.connect()
+    assert all(isinstance(result, ClientError) for result in sync(filesystem.loop, head_all))
+    assert min(requests.values()) == 1
+
+
+def test_transient_errors_are_retried(read_all, s3_bucket, s3_proxy):
     expected = read_all(write(s3_bucket, IMAGES | SHARDS))
     tries = Counter()
 
@@ -84,7 +135,8 @@ def test_passing_errors_are_retried(read_all, s3_bucket, s3_proxy):
 
 
 @pytest.mark.parametrize("name", ["0.png", *SHARDS])
-def test_a_lasting_error_is_never_a_bad_image(s3_bucket, s3_proxy, name):
+def test_a_lasting_error_is_never_a_bad_image(s3_bucket, s3_proxy, monkeypatch, name):
+    monkeypatch.setattr(s3_client, "OUTAGE_SECONDS", 0.02)
     store = open_store(write(s3_bucket, {name: (IMAGES | SHARDS)[name]}))
     with list_store(store) as listing:
         unit = next(listing.units())
@@ -102,6 +154,7 @@ def test_a_lasting_error_is_never_a_bad_image(s3_bucket, s3_proxy, name):
 
 
 def test_a_lost_server(s3_server, monkeypatch):
+    monkeypatch.setattr(s3_client, "OUTAGE_SECONDS", 0.02)
     monkeypatch.setenv("AWS_ENDPOINT_URL_S3", f"http://127.0.0.1:{free_ports(1)[0]}")
     with pytest.raises(MemscanError, match="can't reach s3://bucket/set"):
         open_store("s3://bucket/set")

@@ -124,6 +124,9 @@ class _Forwarder(BaseHTTPRequestHandler):
     def do_GET(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         fault = self.server.fault(self.command, self.path, self.headers)
+        if fault == "silent":
+            self.rfile.read()  # until the client hangs up
+            return
         if isinstance(fault, int):
             self.send_response(fault)
             self.send_header("Content-Length", "0")
@@ -152,7 +155,7 @@ def s3_proxy(s3_server, monkeypatch):
     """Send this process's S3 requests through a proxy.
 
     Set its `fault(method, path, headers)` to return an HTTP status to answer with, "cut" to drop the connection
-    halfway through the body, or None to pass the request on.
+    halfway through the body, "silent" to give no answer, or None to pass the request on.
     """
     proxy = ThreadingHTTPServer(("127.0.0.1", 0), _Forwarder)
     proxy.socket.listen(64)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from memscan.core.errors import InputError, MemscanError
 from memscan.storage import s3
@@ -18,7 +18,7 @@ from memscan.storage import s3
 Where = str | Path  # a local path or an s3:// URI, as a user gives it
 
 READ_BUFFER = 8 * 2**20
-_USERS_TO_FIX = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG}
+_INPUT_ERRNOS = {errno.EACCES, errno.EPERM, errno.EROFS, errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENAMETOOLONG}
 
 
 def size_and_version(status: os.stat_result) -> tuple[int, str]:
@@ -131,14 +131,8 @@ class Location:
     def open_write(self) -> Iterator[BinaryIO]:
         """A stream whose bytes appear under this name, all at once, when the block ends without an error."""
         if not self.is_local:
-            upload = s3.Upload(self.uri)
-            try:
-                yield cast(BinaryIO, upload)
-                upload.commit()
-            except BaseException:
-                with suppress(MemscanError, FileNotFoundError):
-                    upload.abort()
-                raise
+            with s3.upload(self.uri) as stream:
+                yield stream
             return
         draft = self.path.with_name(f".{uuid.uuid4().hex}.tmp")
         with self.failing("write"):
@@ -195,6 +189,6 @@ class Location:
         try:
             yield
         except OSError as error:
-            kind = InputError if error.errno in _USERS_TO_FIX else MemscanError
+            kind = InputError if error.errno in _INPUT_ERRNOS else MemscanError
             full = error.errno in (errno.ENOSPC, errno.EDQUOT)
             raise kind(f"can't {action} {self}: {'the disk is full' if full else error.strerror or error}") from error

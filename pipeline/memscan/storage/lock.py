@@ -11,11 +11,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 from memscan.core.errors import InputError, MemscanError
 from memscan.storage import s3
+from memscan.storage.errors import ConditionFailedError, NotSupportedError
 from memscan.storage.location import Location
 
 LOCK_NAME = ".memscan.lock"
 LEASE_SECONDS = 20.0
-_BEATS_PER_LEASE = 10
+_RENEWALS_PER_LEASE = 10
 
 
 def exclusive(out: Location, lease_seconds: float = LEASE_SECONDS) -> AbstractContextManager[None]:
@@ -54,7 +55,7 @@ class _Lease:
 
     def __init__(self, out: Location, seconds: float) -> None:
         self.out, self.uri, self.seconds = out, str(out / LOCK_NAME), seconds
-        self.owner, self.beats, self.lost = uuid.uuid4().hex, 0, False
+        self.owner, self.renewals, self.lost = uuid.uuid4().hex, 0, False
 
     def read(self) -> tuple[str | None, dict]:
         """The ETag and the content."""
@@ -68,21 +69,21 @@ class _Lease:
 
     def write(self, over: str | None) -> None:
         """Write unless the object changed since it had the ETag `over`. The caller reads back who won."""
-        self.beats += 1
-        body = json.dumps({"format_version": 1, "owner": self.owner, "beat": self.beats, "seconds": self.seconds})
+        self.renewals += 1
+        body = json.dumps({"format_version": 1, "owner": self.owner, "beat": self.renewals, "seconds": self.seconds})
         condition = {"IfMatch": over} if over else {"IfNoneMatch": "*"}
         try:
-            with suppress(s3.ConditionFailedError, FileNotFoundError):
+            with suppress(ConditionFailedError, FileNotFoundError):
                 s3.call("put_object", self.uri, Body=body.encode(), **condition)
-        except s3.NotSupportedError:
+        except NotSupportedError:
             s3.call("put_object", self.uri, Body=body.encode())
-            time.sleep(self.seconds / _BEATS_PER_LEASE)  # lets a rival's write land before the reading back
+            time.sleep(self.seconds / _RENEWALS_PER_LEASE)  # lets another run's write land before the reading back
 
     def take(self) -> None:
         version, held = self.read()
         deadline = time.monotonic() + held.get("seconds", 0)
         while version and time.monotonic() < deadline:
-            time.sleep(held["seconds"] / _BEATS_PER_LEASE / 2)
+            time.sleep(held["seconds"] / _RENEWALS_PER_LEASE / 2)
             latest = self.read()[0]
             if latest not in (version, None):
                 raise _busy(self.out)
@@ -91,9 +92,9 @@ class _Lease:
         if self.read()[1].get("owner") != self.owner:
             raise _busy(self.out)
 
-    def keep(self, stop: threading.Event) -> None:
-        while not stop.wait(self.seconds / _BEATS_PER_LEASE):
-            with suppress(MemscanError):  # an outage is the scan's to report; the next beat tries again
+    def renew_until(self, stop: threading.Event) -> None:
+        while not stop.wait(self.seconds / _RENEWALS_PER_LEASE):
+            with suppress(MemscanError):  # an outage is the scan's to report; the next renewal tries again
                 version, held = self.read()
                 if held.get("owner", self.owner) != self.owner:
                     self.lost = True
@@ -110,7 +111,7 @@ class _Lease:
 def _lease(out: Location, seconds: float) -> Iterator[None]:
     lease, stop = _Lease(out, seconds), threading.Event()
     lease.take()
-    heartbeat = threading.Thread(target=lease.keep, args=(stop,), daemon=True)
+    heartbeat = threading.Thread(target=lease.renew_until, args=(stop,), daemon=True)
     heartbeat.start()
     try:
         yield

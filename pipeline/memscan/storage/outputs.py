@@ -1,6 +1,7 @@
 """Claim an output folder without touching anything of the user's, and keep a run's work files private."""
 
 import hashlib
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from memscan.storage.lock import LOCK_NAME, exclusive
 
 WORK = ".work"
 _MARK = "memscan"  # a file in WORK that says whose folder this is, and holds the fingerprint of the run
+_NAME_DIGITS = 32  # of a hash that names a work folder
 
 
 def keep_apart(places: Mapping[str, Any]) -> None:
@@ -40,7 +42,7 @@ def claim(
     if out.exists() and not out.is_folder():
         raise InputError(f"the output {out} is a file, not a folder")
     _check_ours(out, names, last)  # before the lock, which is a write
-    scratch = Location.of(work) / hashlib.sha256(str(out).encode()).hexdigest()[:32] if work else out / WORK
+    scratch = Location.of(work) / hashlib.sha256(str(out).encode()).hexdigest()[:_NAME_DIGITS] if work else out / WORK
     with exclusive(out):
         finished, mark = (out / last).exists(), out / WORK / _MARK
         if not finished:
@@ -59,7 +61,7 @@ def claim(
 
 def work_folders(work: Location, *fingerprints: str) -> list[Location]:
     """A folder for each fingerprint. Those of other fingerprints are stale, and are removed."""
-    names = [each[:32] for each in fingerprints]
+    names = [each[:_NAME_DIGITS] for each in fingerprints]
     for name in set(work.names()) - {*names, _MARK}:
         (work / name).remove()
     return [work / name for name in names]
@@ -80,4 +82,4 @@ def _check_ours(out: Location, names: Collection[str], last: str) -> None:
 
 def _is_draft(name: str) -> bool:
     """What an atomic write leaves when it is killed."""
-    return name.startswith(".") and name.endswith(".tmp") and len(name) == 37
+    return re.fullmatch(r"\.[0-9a-f]{32}\.tmp", name) is not None

@@ -1,52 +1,24 @@
-"""Requests to S3. Passing errors are retried here, and lasting ones leave as one line without credentials."""
+"""Requests to S3. A lasting error leaves as one line without credentials, and a missing key as FileNotFoundError."""
 
-import asyncio
-import functools
 import io
 import os
-import random
-import time
 from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from memscan.core.errors import InputError, MemscanError
+from memscan.core.errors import MemscanError
+from memscan.storage.errors import ConditionFailedError
 
-ATTEMPTS = 6
-FIRST_PAUSE = 0.25  # seconds, doubled after each attempt
-PATIENCE = 120  # seconds after which no new attempt starts
-REQUEST_SECONDS = 300  # to send a request, which the socket's read timeout doesn't cover
-CONNECTIONS = 32
-PART_BYTES = 16 * 2**20
-
-_PASSING_CODES = {"RequestTimeout", "SlowDown", "Throttling", "ConditionalRequestConflict", "OperationAborted"}
+PART_BYTES = 32 * 2**20  # S3 allows 10,000 parts, so an object can have 335 GB
 
 
-class ConditionFailedError(MemscanError):
-    """The object was not in the state that a conditional request asked for."""
+@contextmanager
+def _filesystem(uri: str) -> Iterator[Any]:
+    from memscan.storage import s3_client
 
-
-class NotSupportedError(MemscanError):
-    """The server lacks a feature."""
-
-
-@functools.cache
-def _connect(process: int, settings: frozenset[tuple[str, str]]) -> Any:
-    """The arguments are only the cache's key: a forked process or new settings need a new client."""
-    import s3fs
-    from botocore.handlers import add_expect_header
-
-    config = {
-        "connect_timeout": 10,
-        "read_timeout": 45,
-        "max_pool_connections": CONNECTIONS,
-        "retries": {"total_max_attempts": 1},
-        # Many S3-compatible servers reject the optional checksum trailers.
-        "request_checksum_calculation": "when_required",
-    }
-    filesystem = s3fs.S3FileSystem(use_listings_cache=False, skip_instance_cache=True, config_kwargs=config)
-    # aiohttp would wait without end for a "100 Continue" that some proxies never send.
-    filesystem.connect().meta.events.unregister("before-call.s3", add_expect_header)
-    return filesystem
+    with s3_client.plain_errors(uri):
+        environment = frozenset((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
+        yield s3_client.connect(os.getpid(), environment)
 
 
 def split(uri: str) -> tuple[str, str]:
@@ -55,70 +27,17 @@ def split(uri: str) -> tuple[str, str]:
     return bucket, key
 
 
-async def _send(client: Any, operation: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    response = await asyncio.wait_for(getattr(client, operation)(**arguments), REQUEST_SECONDS)
-    if "Body" in response:  # read here, so that a connection lost halfway is retried too
-        body = response["Body"]
-        try:
-            response["Body"] = await body.read()
-        finally:
-            body.close()
-    return response
-
-
 def call(operation: str, uri: str, **arguments: Any) -> dict[str, Any]:
-    """One request about `uri`. A missing key is FileNotFoundError."""
-    import aiohttp
-    from botocore import exceptions
-    from fsspec.asyn import sync
-
-    passing = (exceptions.ConnectionError, exceptions.HTTPClientError, exceptions.IncompleteReadError)
+    """One request about `uri`. The `Body` of the answer is bytes."""
     bucket, key = split(uri)
-    arguments["Bucket"] = bucket
-    if operation not in ("list_objects_v2", "delete_objects"):
+    if operation != "delete_objects":
         arguments["Key"] = key
-    deadline = time.monotonic() + PATIENCE
-    for attempt in range(1, ATTEMPTS + 1):
-        try:
-            settings = frozenset((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
-            filesystem = _connect(os.getpid(), settings)
-            response = sync(filesystem.loop, _send, filesystem.s3, operation, arguments)
-        except exceptions.ClientError as error:
-            cause = _passing_cause(error.response, uri)
-        except (*passing, aiohttp.ClientError, OSError, TimeoutError) as error:
-            cause = type(error).__name__
-        except (exceptions.BotoCoreError, ValueError) as error:
-            # Only the kind of error is named: the library's own text may quote the endpoint or a key.
-            kind = type(error).__name__
-            raise InputError(f"can't use {uri} ({kind}): check the name, AWS credentials and endpoint") from None
-        else:
-            # Servers that keep real folders answer for them as if they were empty objects, but give no ETag.
-            if response.get("ContentLength") == 0 and not etag(response):
-                raise FileNotFoundError(uri)
-            return response
-        if attempt == ATTEMPTS or time.monotonic() > deadline:
-            break
-        time.sleep(FIRST_PAUSE * 2 ** (attempt - 1) * random.uniform(0.5, 1))
-    raise MemscanError(f"can't reach {uri}: S3 still failed after {attempt} attempts ({cause})")
-
-
-def _passing_cause(response: dict[str, Any], uri: str) -> str:
-    """The code of an error that is worth another try. Any other is raised."""
-    code = response.get("Error", {}).get("Code", "")
-    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-    if code == "NoSuchBucket":
-        raise InputError(f"the bucket of {uri} doesn't exist") from None
-    if status == 404:
-        raise FileNotFoundError(uri) from None
-    if status in (401, 403):
-        raise InputError(f"S3 refused access to {uri} ({code}): check the AWS credentials and their rights") from None
-    if status in (412, 416):
-        raise ConditionFailedError(f"{uri} changed while it was in use") from None
-    if status == 501:
-        raise NotSupportedError(f"the S3 server of {uri} doesn't support a request ({code})") from None
-    if status < 500 and status not in (408, 429) and code not in _PASSING_CODES:
-        raise MemscanError(f"S3 rejected a request for {uri} ({code})") from None
-    return code or str(status)
+    with _filesystem(uri) as filesystem:
+        response = filesystem.call_s3(operation, Bucket=bucket, **arguments)
+    # Servers that keep real folders answer for them as if they were empty objects, but give no ETag.
+    if response.get("ContentLength") == 0 and not etag(response):
+        raise FileNotFoundError(uri)
+    return response
 
 
 def etag(response: dict[str, Any]) -> str:
@@ -127,14 +46,14 @@ def etag(response: dict[str, Any]) -> str:
 
 def pages(uri: str, stem: str = "", **arguments: Any) -> Iterator[dict[str, Any]]:
     """The listing of the keys inside the folder `uri` whose names start with `stem`."""
-    key = split(uri)[1]
-    arguments["Prefix"] = f"{key}/{stem}" if key else stem
-    while True:
-        page = call("list_objects_v2", uri, **arguments)
-        yield page
-        if not page.get("IsTruncated"):
-            return
-        arguments["ContinuationToken"] = page["NextContinuationToken"]
+    from fsspec.asyn import sync
+
+    bucket, key = split(uri)
+    with _filesystem(uri) as filesystem:
+        paginator = filesystem.s3.get_paginator("list_objects_v2")
+        listing = aiter(paginator.paginate(Bucket=bucket, Prefix=f"{key}/{stem}" if key else stem, **arguments))
+        while page := sync(filesystem.loop, anext, listing, None):
+            yield page
 
 
 def objects(uri: str, stem: str = "") -> Iterator[tuple[str, int, str]]:
@@ -185,45 +104,34 @@ class Download(io.RawIOBase):
         return response["Body"]
 
 
-class Upload(io.RawIOBase):
-    """An object written in parts, which appears only on `commit`."""
+class _Upload(io.RawIOBase):
+    """Closing s3fs's file would publish it, and some libraries close their stream even when they fail."""
 
     def __init__(self, uri: str) -> None:
-        self.uri, self.pending, self.written = uri, bytearray(), 0
-        self.upload_id: str | None = None
-        self.parts: list[dict[str, Any]] = []
+        with _filesystem(uri) as filesystem:
+            self.uri, self.file = uri, filesystem.open(uri, "wb", block_size=PART_BYTES)
 
     def writable(self) -> bool:
         return True
 
     def tell(self) -> int:
-        return self.written
+        return self.file.tell()
 
     def write(self, data: Any) -> int:
-        view = memoryview(data).cast("B")
-        for start in range(0, len(view), PART_BYTES):
-            self.pending += view[start : start + PART_BYTES]
-            # S3 allows 10,000 parts, so they grow with the object.
-            if len(self.pending) >= PART_BYTES * (1 + len(self.parts) // 500):
-                self._send_part()
-        self.written += len(view)
-        return len(view)
+        with _filesystem(self.uri):
+            return self.file.write(data)
 
-    def _send_part(self) -> None:
-        self.upload_id = self.upload_id or call("create_multipart_upload", self.uri)["UploadId"]
-        number = len(self.parts) + 1
-        part = call("upload_part", self.uri, UploadId=self.upload_id, PartNumber=number, Body=bytes(self.pending))
-        self.parts.append({"PartNumber": number, "ETag": part["ETag"]})
-        self.pending.clear()
 
-    def commit(self) -> None:
-        if self.upload_id is None:
-            call("put_object", self.uri, Body=bytes(self.pending))
-            return
-        if self.pending:
-            self._send_part()
-        call("complete_multipart_upload", self.uri, UploadId=self.upload_id, MultipartUpload={"Parts": self.parts})
-
-    def abort(self) -> None:
-        if self.upload_id is not None:
-            call("abort_multipart_upload", self.uri, UploadId=self.upload_id)
+@contextmanager
+def upload(uri: str) -> Iterator[Any]:
+    """A stream that becomes the object `uri` only if the block ends without an error."""
+    stream = _Upload(uri)
+    try:
+        yield stream
+        with _filesystem(uri):
+            stream.file.close()
+    except BaseException:
+        stream.file.closed = True  # or the garbage collector would close it
+        with suppress(MemscanError, FileNotFoundError), _filesystem(uri):
+            stream.file.discard()
+        raise

@@ -32,10 +32,11 @@ DEFAULT_BOUNDARY: BoundaryPolicy = "error"
 
 _RADIUS = 5
 _TAPS = 2 * _RADIUS + 1
-_BELL = np.exp(-0.5 * (np.arange(-_RADIUS, _RADIUS + 1) / 1.5) ** 2)
-_WEIGHTS = (_BELL / _BELL.sum()).astype(np.float32)
+_SIGMA, _K1, _K2 = 1.5, 0.01, 0.03  # SSIM's usual values
+_GAUSSIAN = np.exp(-0.5 * (np.arange(-_RADIUS, _RADIUS + 1) / _SIGMA) ** 2)
+_WEIGHTS = (_GAUSSIAN / _GAUSSIAN.sum()).astype(np.float32)
 # Typed, so that the compiled loop stays in float32. _C1 and _C2 are twice SSIM's usual constants.
-_ONE, _HALF, _C1, _C2 = map(np.float32, (1, 0.5, 2 * 0.01**2, 2 * 0.03**2))
+_ONE, _HALF, _C1, _C2 = map(np.float32, (1, 0.5, 2 * _K1**2, 2 * _K2**2))
 
 
 class WindowedSsimTailResult(TypedDict):
@@ -215,12 +216,12 @@ def pair_statistics(a: np.ndarray, b: np.ndarray, mask: np.ndarray | None = None
             f"the images and the mask must share one H×W shape of at least {side} px a side, "
             f"not {a.shape}, {b.shape} and {inside.shape}; align the images first"
         )
-    if not np.isfinite(a + b).all(where=inside):
+    images = [np.where(inside, image, image.dtype.type(0)) for image in (a, b)]
+    if not np.isfinite(images).all():
         return np.nan, np.nan, np.nan
     # From here a NaN marks the outside, and spreads to just those pixels and windows that it would have changed.
-    first, second = (
-        torch.from_numpy(np.where(inside, image, np.nan).astype(np.float32))[None, None] for image in (a, b)
-    )
+    checked = checked_pair(*(torch.from_numpy(image)[None, None] for image in images))
+    first, second = (image.masked_fill(torch.from_numpy(np.logical_not(inside)), np.nan) for image in checked)
     pixels = ssim_map(first, second)
     windows = window_means(pixels, side, stride)
     windows = windows[~windows.isnan()]

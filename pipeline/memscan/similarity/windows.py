@@ -22,12 +22,15 @@ MAX_LEVELS = 16
 MAX_PADDED_SIDE = 2048
 MAX_PADDED_GROWTH = 4
 
+# A network's output may overshoot [0, 1] here and there. An image with a mean beyond this is on another scale.
+_MAX_MEAN = 4
+
 # Overlapping windows repeat each pixel (side / stride)² times, so they are copied out this many values at a time.
 _BAND_VALUES = 2**20
 
 
 def checked_pair(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-    """Both images as float32, the second cut off from the gradient."""
+    """Both images as float32 in [0, 1], the second cut off from the gradient."""
     if not (isinstance(first, Tensor) and isinstance(second, Tensor)):
         kinds = f"{type(first).__name__} and {type(second).__name__}"
         raise ValueError(f"the images must be tensors, not {kinds}; convert them with torch.as_tensor")
@@ -43,7 +46,19 @@ def checked_pair(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
         raise ValueError(f"the images are empty, with shape {tuple(first.shape)}; pass at least one pixel")
     if first.device != second.device:
         raise ValueError(f"the images are on {first.device} and {second.device}; move them to one device")
-    return first.float(), second.detach().float()
+    return _in_unit_range(first), _in_unit_range(second.detach())
+
+
+def _in_unit_range(image: Tensor) -> Tensor:
+    """SSIM's constants assume values in [0, 1]. On another scale it is near 0 even for a copy."""
+    if image.dtype == torch.uint8:
+        return image.float() / torch.iinfo(torch.uint8).max
+    if not (image.is_floating_point() or image.dtype == torch.bool):
+        raise ValueError(f"an image of {image.dtype} has no known range; scale it to floats in [0, 1]")
+    image = image.float()
+    if _MAX_MEAN < abs(mean := float(image.detach().mean())) < np.inf:
+        raise ValueError(f"an image's mean is {mean:.3g}, far outside [0, 1]; scale it, such as by dividing by 255")
+    return image
 
 
 def check_count(name: str, value: int) -> None:

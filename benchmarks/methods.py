@@ -1,22 +1,26 @@
-"""Compare methods on one audit: python benchmarks/methods.py AUDIT --model MODEL
+"""Compare methods on an audit of planted.py or generators.py: python benchmarks/methods.py AUDIT --model MODEL
 
-AUDIT holds reference/, synthetic/ and truth.csv, which has a `condition` column beside those of `memscan demo`.
-MODEL comes from `memscan train`. The figure is the macro F1 of exact, near and unrelated, in which a flag counts
-only if it names the right source. Methods without thresholds of their own get the best that the truth allows.
+MODEL comes from `memscan train`. For planted leaks the figure is the macro F1 of exact, near and unrelated, in which a
+flag counts only if it names the right source; methods without thresholds of their own get the best that the truth
+allows. For a generator it is the samples traced and the bystanders named, with thresholds from the holdout.
 """
 
 import argparse
-import tempfile
+import json
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
+import audits
 import cv2
+import generators
 import numpy as np
+import planted
 import polars as pl
 import timm
 import torch
-from sklearn.metrics import f1_score
+from baseline import Describe, Matcher, thumbnail_matchers
 
-import memscan
 from memscan.embedding.describe import thumbnail
 from memscan.embedding.encoder import Encoder, to_input
 from memscan.embedding.head import normalize
@@ -28,6 +32,7 @@ from memscan.similarity.planes import resize, to_planes
 Images = list[np.ndarray]
 Best = tuple[np.ndarray, np.ndarray]  # for each synthetic image, its most similar reference and their score
 SSIM_CANDIDATES = 8  # by pixel correlation; SSIM of all pairs would take an hour
+THRESHOLDS_TRIED = 31  # quantiles of the scores
 
 
 def nearest(queries: np.ndarray, references: np.ndarray) -> Best:
@@ -66,67 +71,73 @@ def imagenet_convnext(*sides: Images) -> Best:
     return nearest(*(torch.cat([network(to_input(batch)) for batch in side]).numpy() for side in batches))
 
 
-def deepssim(model: str, *sides: Images) -> Best:
+def deepssim(model: str) -> Describe:
     weights = find_weights("", model)
     size = weights.card.input_size
     encoder = Encoder(weights, size)
-    return nearest(
-        *(encoder.features(np.stack([thumbnail(to_planes(image)[0].pixels, size) for image in side])) for side in sides)
-    )
+    return lambda images: encoder.features(np.stack([thumbnail(to_planes(image)[0].pixels, size) for image in images]))
 
 
-def macro_f1(truth: pl.DataFrame, said: np.ndarray, named: np.ndarray) -> float:
-    right = (
-        (said == "unrelated")
-        | (truth["category"] == "unrelated").to_numpy()
-        | (named == truth["reference_id"].to_numpy())
-    )
-    return f1_score(truth["category"], np.where(right, said, "another source"), labels=list(ORDERED), average="macro")
+def by_cosine(describe: Describe, *sides: Images) -> Best:
+    return nearest(*map(describe, sides))
 
 
 def with_ideal_thresholds(truth: pl.DataFrame, named: np.ndarray, scores: np.ndarray) -> float:
-    cuts = np.quantile(scores, np.linspace(0, 1, 31))
-    labelled = (np.array(ORDERED)[np.digitize(scores, (low, high))] for n, low in enumerate(cuts) for high in cuts[n:])
-    return max(macro_f1(truth, said, named) for said in labelled)
+    def f1(low: float, high: float) -> float:
+        rows = truth.with_columns(said=np.array(ORDERED)[np.digitize(scores, (low, high))], named=named)
+        return planted.macro_f1(rows.with_columns(pl.when(pl.col("said") != "unrelated").then("named")))
+
+    cuts = np.quantile(scores, np.linspace(0, 1, THRESHOLDS_TRIED))
+    return max(f1(low, high) for n, low in enumerate(cuts) for high in cuts[n:])
 
 
-def scanned(audit: Path, truth: pl.DataFrame, **settings: object) -> tuple[pl.DataFrame, float]:
-    with tempfile.TemporaryDirectory() as out:
-        summary = memscan.scan(audit / "reference", audit / "synthetic", out, **settings)
-        images = pl.read_parquet(f"{out}/images.parquet")
-    return truth.select("synthetic_id").join(images, on="synthetic_id", maintain_order="left"), summary.timings["total"]
+def planted_table(audit: Path, model: str, report: Path | None) -> list[dict[str, object]]:
+    truth = planted.read_truth(audit).filter(~planted.IS_PARTIAL)
+    names = np.array(audits.image_ids(audit / "reference"))
+    sides: Sequence[Images] = [
+        [cv2.imread(str(audit / side / name), cv2.IMREAD_GRAYSCALE) for name in own]
+        for side, own in (("synthetic", truth["synthetic_id"]), ("reference", names))
+    ]
+    conditions = {name: (truth["condition"] == name).to_numpy() for name in planted.CONDITIONS}
+    methods: dict[str, Callable[..., Best]] = {
+        "Perceptual hash": perceptual_hash,
+        "Plain SSIM": plain_ssim,
+        "ImageNet ConvNeXt-T": imagenet_convnext,
+        "DeepSSIM++ by cosine alone": partial(by_cosine, deepssim(model)),
+    }
+    table: list[dict[str, object]] = []
+    for name, method in methods.items():
+        rows, scores = method(*sides)
+        table.append({"Method": name})
+        for condition, own in conditions.items():
+            table[-1][condition] = with_ideal_thresholds(truth.filter(own), names[rows[own]], scores[own])
+    for name, out, settings in (("Scan with DeepSSIM++", None, {"model": model}), ("Scan, default", report, {})):
+        with audits.scanned(out, audit / "reference", audit / "synthetic", **settings) as written:
+            findings = truth.join(audits.read_findings(written, truth["synthetic_id"]), on="synthetic_id")
+            seconds = round(json.loads((written / "summary.json").read_bytes())["timings"]["total"])
+        figures = {condition: planted.macro_f1(findings.filter(condition=condition)) for condition in conditions}
+        table.append({"Method": name} | figures | {"Seconds": seconds})
+    return table
+
+
+def generator_table(audit: Path, model: str, report: Path | None) -> list[dict[str, object]]:
+    reference, release, holdout = audit / "reference", audit / "synthetic", audit / "holdout"
+    matchers = {
+        "Thumbnails": thumbnail_matchers(reference, holdout),
+        "DeepSSIM++": [Matcher(deepssim(model), audits.load_folder(reference), audits.load_folder(holdout))],
+    }
+    with audits.scanned(report, reference, release, holdout=holdout) as written:
+        return generators.score(release, matchers, {"Scan": written})
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("audit", type=Path)
     parser.add_argument("--model", required=True)
-    audit, model = vars(parser.parse_args()).values()
-    truth = pl.read_csv(audit / "truth.csv", infer_schema=False).filter(pl.col("category") != "partial_copy")
-    names = np.array(sorted(path.name for path in (audit / "reference").iterdir()))
-    sides = [
-        [cv2.imread(str(audit / side / name), cv2.IMREAD_GRAYSCALE) for name in own]
-        for side, own in (("synthetic", truth["synthetic_id"]), ("reference", names))
-    ]
-    conditions = {name: (truth["condition"] == name).to_numpy() for name in sorted(truth["condition"].unique())}
-    print(f"| Method | {' | '.join(conditions)} | Seconds |\n|---{'|--:' * (len(conditions) + 1)}|")
-    methods = {
-        "Perceptual hash": perceptual_hash,
-        "Plain SSIM": plain_ssim,
-        "ImageNet ConvNeXt-T": imagenet_convnext,
-        "DeepSSIM++ by cosine alone": lambda *sides: deepssim(model, *sides),
-    }
-    for name, method in methods.items():
-        rows, scores = method(*sides)
-        figures = (
-            with_ideal_thresholds(truth.filter(own), names[rows[own]], scores[own]) for own in conditions.values()
-        )
-        print(f"| {name} | {' | '.join(f'{figure:.2f}' for figure in figures)} | |", flush=True)
-    for name, settings in {"Scan with DeepSSIM++": {"model": model}, "Scan, default": {}}.items():
-        images, seconds = scanned(audit, truth, **settings)
-        said, named = (images[column].to_numpy() for column in ("category", "reference_id"))
-        figures = (macro_f1(truth.filter(own), said[own], named[own]) for own in conditions.values())
-        print(f"| {name} | {' | '.join(f'{figure:.2f}' for figure in figures)} | {seconds:.0f} |", flush=True)
+    parser.add_argument("--report", type=Path, help="of the default scan; a finished one is only scored")
+    options = parser.parse_args()
+    table = planted_table if (options.audit / "truth.csv").exists() else generator_table
+    audits.print_table(table(options.audit, options.model, options.report))
 
 
 if __name__ == "__main__":

@@ -41,7 +41,7 @@ def judge(labels: Labels, report: Report) -> pl.DataFrame:
     listed = pl.col("pair_category").is_not_null()
     unscored = pl.col("image_category").is_null() | (pl.col("reference_status") != "scored").fill_null(False)
     # An unflagged image's best value bounds each of its pairs. A flagged image's belongs to another reference.
-    image_speaks = whole_image | (pl.col("image_category") == Category.UNRELATED.value)
+    use_image_value = whole_image | (pl.col("image_category") == Category.UNRELATED.value)
     return rows.select(
         *labels.rows.columns,
         *(
@@ -49,7 +49,7 @@ def judge(labels: Labels, report: Report) -> pl.DataFrame:
             .then(math.nan)
             .when(listed)
             .then(f"pair_{name}")
-            .when(image_speaks)
+            .when(use_image_value)
             .then(f"image_{name}")
             .cast(pl.Float64)
             .fill_null(-math.inf)

@@ -16,6 +16,7 @@ from memscan.evaluation.thresholds import ORDERED, best_thresholds, macro_f1_und
 FALSE_POSITIVE_RATE = 0.05
 SILHOUETTE_ROWS = 10_000  # its time grows with the square of the rows
 
+_WORKING_MIB = 64
 _CATEGORIES = [category.value for category in Category]
 
 
@@ -61,7 +62,7 @@ def silhouette(labels: np.ndarray, values: np.ndarray) -> float | None:
     rows = np.random.default_rng(0).permutation(np.flatnonzero(np.isfinite(values)))[:SILHOUETTE_ROWS]
     if not 1 < len(np.unique(labels[rows])) < len(rows):
         return None
-    with config_context(working_memory=64):  # MiB
+    with config_context(working_memory=_WORKING_MIB):
         return float(metrics.silhouette_score(values[rows, None], labels[rows], metric="manhattan"))
 
 

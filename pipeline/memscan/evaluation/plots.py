@@ -13,6 +13,8 @@ from memscan.storage.location import Location
 
 FILES = (*(f"{name}.png" for name in MEASURES), "confusion.png")
 
+_BINS, _DPI = 60, 120
+
 # Okabe and Ito's, which stay apart for colour-blind readers.
 _COLOURS = dict(zip(Category, ("#d55e00", "#e69f00", "#cc79a7", "#0072b2"), strict=True))
 
@@ -27,7 +29,7 @@ def write_plots(folder: Location, rows: pl.DataFrame, evaluation: Evaluation) ->
     figures = [_measure(name, rows, getattr(evaluation, name).thresholds) for name in MEASURES]
     for name, figure in zip(FILES, [*figures, _confusion(evaluation)], strict=True):
         with (folder / name).open_write() as stream:
-            figure.savefig(stream, format="png", dpi=120)
+            figure.savefig(stream, format="png", dpi=_DPI)
 
 
 def _measure(name: str, rows: pl.DataFrame, thresholds: BestThresholds | None) -> Figure:
@@ -38,7 +40,7 @@ def _measure(name: str, rows: pl.DataFrame, thresholds: BestThresholds | None) -
         [[category, *(["noise"] if thresholds else [])] for category in classes],
         width_ratios=[2, 1] if thresholds else None,
     )
-    edges = np.histogram_bin_edges(rows.filter(pl.col(name).is_finite())[name].to_numpy(), 60)
+    edges = np.histogram_bin_edges(rows.filter(pl.col(name).is_finite())[name].to_numpy(), _BINS)
     for category in classes:
         axes, values = panels[category], rows.filter(category=category.value)[name].to_numpy()
         finite = values[np.isfinite(values)]

@@ -11,6 +11,7 @@ COSINE_GRID = np.arange(101) / 100
 
 _GRID_POINTS = 500
 _NOISE_DRAWS = 2000
+_TIE = 1e-12  # F1 scores that differ only by rounding
 
 
 def macro_f1_at(values: ArrayLike, categories: ArrayLike, alpha: ArrayLike, beta: ArrayLike) -> np.ndarray:
@@ -52,7 +53,7 @@ def best_thresholds(
     with np.errstate(divide="ignore", invalid="ignore"):  # the half with alpha above beta has no meaning
         scores = np.where(alpha < beta, macro_f1_at(values, categories, alpha, beta), -1)
     # Of those that tie, the middle one leaves the most room for pairs that were not labelled.
-    tied = points[np.argwhere(scores >= scores.max() - 1e-12)]
+    tied = points[np.argwhere(scores >= scores.max() - _TIE)]
     middle = (tied.min(0) + tied.max(0)) / 2
     best_alpha, best_beta = tied[np.square(tied - middle).sum(1).argmin()]
     return float(best_alpha), float(best_beta), float(scores.max())

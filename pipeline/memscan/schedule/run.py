@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 def run_schedule(config: str | Path, progress: bool = False) -> list[Row]:
     """Bring every release's report, evidence and history up to date, and return each release's row.
 
-    If anything failed, MemscanError is raised once all releases have had their turn.
+    If anything failed, MemscanError is raised after every release has been tried.
     """
     settings = load_settings(ScheduleSettings, config)
     webhook = Webhook(url) if (url := os.environ.get(URL_VARIABLE)) else None
@@ -78,7 +78,7 @@ def _failure(release: Release, error: Exception) -> str:
 
 
 def _write_evidence(release: Release, row: Row, settings: ScheduleSettings) -> Location:
-    from memscan.review.site import PAGE_FILE, review  # loads torch, which a run with nothing to do can spare
+    from memscan.review.site import PAGE_FILE, review  # loads torch, which a run with nothing to do doesn't need
 
     assert row.report and row.fingerprint
     site = release.folder(settings.evidence, row.fingerprint)
@@ -109,14 +109,14 @@ class _Run:
             row = Row(release=release.name, status=Status.FAILED, fingerprint=fingerprint, error=cause)
         known = before if before and before.outcome == row.outcome else None
         # The verdict goes out first: drawing the evidence is slow, and may fail.
-        row = self._record(known.model_copy(update={"error": row.error}) if known else row, news=not known)
+        row = self._record(known.model_copy(update={"error": row.error}) if known else row, announce=not known)
         if row.verdict == Verdict.FINDINGS and row.evidence is None:
             try:
                 site = _write_evidence(release, row, self.settings)
             except Exception as error:
                 failed = row.model_copy(update={"error": _failure(release, error)})
-                return self._record(failed, news=not (known and known.error))
-            row = self._record(row.model_copy(update={"evidence": str(site)}), news=False)
+                return self._record(failed, announce=not (known and known.error))
+            row = self._record(row.model_copy(update={"evidence": str(site)}), announce=False)
         return row
 
     def _report(self, release: Release, fingerprint: str) -> Row:
@@ -139,11 +139,11 @@ class _Run:
         earlier = self.history.audit(release.name, fingerprint)
         return Row.audited(release.name, out, summary).model_copy(update={"evidence": earlier and earlier.evidence})
 
-    def _record(self, row: Row, news: bool) -> Row:
-        if news and self.webhook:
+    def _record(self, row: Row, announce: bool) -> Row:
+        if announce and self.webhook:
             row = row.model_copy(update={"webhook_pending": True})
         self.history.record(row)
-        return self.post(row) if news else row
+        return self.post(row) if announce else row
 
     def post(self, row: Row) -> Row:
         if self.webhook is None or not row.webhook_pending:

@@ -6,5 +6,5 @@ from memscan.core.settings import Settings
 from memscan.embedding.weights import find_weights
 from memscan.training.settings import TrainSettings
 
-for name in (Settings().backbone, TrainSettings().backbone, *sys.argv[1:]):
+for name in dict.fromkeys((Settings().backbone, TrainSettings().backbone, *sys.argv[1:])):
     print(name, find_weights(name).hash())

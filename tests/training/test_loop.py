@@ -1,3 +1,6 @@
+import tomllib
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -13,7 +16,7 @@ from memscan.storage.location import Location
 from memscan.training.loop import Trainer
 from memscan.training.settings import TrainSettings
 
-SMALL = {"input_size": 32, "dimensions": 32, "batch_size": 32, "epochs": 2}
+SMALL = {"input_size": 32, "dimensions": 32, "batch_size": 32, "epochs": 2, "learning_rate": 1e-3, "augment_share": 0.5}
 
 
 @pytest.fixture
@@ -25,8 +28,9 @@ def ignore(*message):
     pass
 
 
-def test_the_defaults_are_the_papers():
-    settings = TrainSettings()
+def test_the_documented_config_has_the_papers_settings():
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    settings = TrainSettings(**tomllib.loads(page.partition("```toml")[2].partition("```")[0]))
     assert settings.backbone.startswith("convnext_tiny")
     assert (settings.pooled_stages, settings.dimensions, settings.dropout, settings.loss) == (4, 256, 0.1, "mse")
     assert (settings.learning_rate, settings.rate_decay, settings.batch_size, settings.epochs) == (1e-3, 0.3, 64, 65)

@@ -11,11 +11,11 @@ from memscan.similarity import perturb
 from memscan.similarity.alignment import prepare
 from memscan.similarity.planes import Plane, as_plane
 from memscan.stores import list_store, open_store
+from memscan.training.calibration import CalibrationSet, labelled_calibration, planted_calibration, usable_labels
 from memscan.training.families import plan_families, split
-from memscan.training.images import Image, Sample, draw, plan_shares, read_share, unpack_images
+from memscan.training.images import Image, Sample, draw, plan_reads, read_images, unpack_images
 from memscan.training.pairs import band_of, gather_pairs, measure_families, registered_ssim, sample_evenly
 from memscan.training.settings import TrainSettings
-from memscan.training.trials import Trials, labelled_trials, plant_trials, usable_labels
 
 
 def textbook_ssim(a, b):
@@ -57,7 +57,7 @@ def test_bands_are_even_until_they_run_out(seed):
 
 
 def test_deformed_copies_fill_the_upper_bands(pair_sets):
-    assert min(pair_sets[0].census()["pairs_by_band"][7:]) >= 20
+    assert min(pair_sets[0].counts()["pairs_by_band"][7:]) >= 20
 
 
 def test_no_subject_is_on_both_sides_and_a_synthetic_image_follows_its_source(people):
@@ -90,7 +90,7 @@ def test_reading_is_capped_and_finds_wanted_ids_inside_shards(reference_folder, 
     cv2.imwrite(str(tmp_path / "blank.png"), np.zeros((64, 64), np.uint8))
     settings, wanted = TrainSettings(max_images=8), {f"shard.tar/scans/p{n}_{2 * n}.png" for n in range(3)}
     with list_store(open_store(tmp_path)) as listing:
-        parts = [read_share(settings, share, False) for share in plan_shares(listing, wanted, settings)]
+        parts = [read_images(settings, share, False) for share in plan_reads(listing, wanted, settings)]
     images = [image for part in parts for image in unpack_images(part)]
     assert 8 <= len(images) <= 11
     assert wanted <= {image.id for image in images}
@@ -112,21 +112,23 @@ def test_thresholds_fall_between_the_labelled_cosines(people, tmp_path):
     reference = Sample([flat("r", 0), flat("s", 170)], {"r": flat("r", 0)})
     synthetic = Sample([], {name: flat(name, level) for name, level in (("a", 5), ("b", 30), ("c", 110))})
     labels = labels_of(tmp_path, "a,r,exact_duplicate", "b,r,near_duplicate", "c,,unrelated", "d,r,partial_copy")
-    alpha, beta, figures = Trials.from_bytes(labelled_trials(labels, reference, synthetic).to_bytes()).thresholds(embed)
+    alpha, beta, figures = CalibrationSet.from_bytes(
+        labelled_calibration(labels, reference, synthetic).to_bytes()
+    ).thresholds(embed)
     assert alpha == pytest.approx((0.5 + 0.866) / 2, abs=0.015)  # c is 60° from s
     assert beta == pytest.approx((0.866 + 0.996) / 2, abs=0.015)
     assert figures == {"source": "labelled", "pairs": 3, "macro_f1": 1}
 
     with pytest.raises(InputError, match="row 3: no readable image has the reference_id 'q'"):
-        labelled_trials(labels_of(tmp_path, "a,r,exact", "b,q,near", "c,,unrelated"), reference, synthetic)
+        labelled_calibration(labels_of(tmp_path, "a,r,exact", "b,q,near", "c,,unrelated"), reference, synthetic)
     with pytest.raises(InputError, match="no row labelled near_duplicate"):
         labels_of(tmp_path, "a,r,exact", "c,,unrelated")
 
 
 def test_planted_strangers_meet_only_other_people(people):
     training, validation = split(people, [], 0.25)
-    trials = plant_trials(training.reference, validation.reference, 96, 0)
-    gallery = {plane.digest for plane in trials.planes[: trials.gallery]}
-    assert gallery == {image.plane.digest for image in training.reference}
-    assert np.bincount(trials.rows[:, 2]).tolist() == [6, 6, 6]
-    assert np.array_equal(trials.rows[:, 1] < 0, trials.rows[:, 2] == 0)
+    calibration = planted_calibration(training.reference, validation.reference, 96, 0)
+    searched = {plane.digest for plane in calibration.planes[: calibration.searched]}
+    assert searched == {image.plane.digest for image in training.reference}
+    assert np.bincount(calibration.rows[:, 2]).tolist() == [6, 6, 6]
+    assert np.array_equal(calibration.rows[:, 1] < 0, calibration.rows[:, 2] == 0)

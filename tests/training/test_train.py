@@ -1,8 +1,11 @@
 import shutil
+import threading
+from contextlib import suppress
 
 import cv2
 import numpy as np
 import polars as pl
+import psutil
 import pytest
 import ray
 import typer
@@ -39,7 +42,24 @@ def release(people, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def trained(private_ray, s3_server, reference_folder, release, tiny_backbone):
+def listeners():
+    """The addresses on which this process's Ray Train workers were seen to listen."""
+    seen, stop = set(), threading.Event()
+
+    def watch():
+        while not stop.wait(0.3):
+            for child in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    if "RayTrainWorker" in " ".join(child.cmdline()):
+                        seen.update(each.laddr for each in child.net_connections() if each.status == psutil.CONN_LISTEN)
+
+    threading.Thread(target=watch, daemon=True).start()
+    yield seen, stop
+    stop.set()
+
+
+@pytest.fixture(scope="module")
+def trained(private_ray, s3_server, listeners, reference_folder, release, tiny_backbone):
     """The arguments and the card of a run on two workers, with its work files and its model in S3."""
     arguments = {
         "reference": reference_folder,
@@ -50,8 +70,14 @@ def trained(private_ray, s3_server, reference_folder, release, tiny_backbone):
         "backbone": str(tiny_backbone.folder),
         "cpu_workers": min(2, int(ray.cluster_resources()["CPU"])),
         "device": "cpu",
-    } | {"input_size": 32, "dimensions": 32, "pairs": 96, "batch_size": 32, "epochs": 2}
-    return arguments, memscan.train(**arguments)
+    } | {"input_size": 32, "dimensions": 32, "pairs": 96, "batch_size": 32, "epochs": 2, "learning_rate": 1e-3}
+    card = memscan.train(**arguments)
+    listeners[1].set()
+    return arguments, card
+
+
+def test_workers_listen_on_loopback_only(trained, listeners):
+    assert {address.ip.removeprefix("::ffff:") for address in listeners[0]} == {"127.0.0.1"}
 
 
 def test_a_run_leaves_only_the_model_and_records_its_figures(trained):

@@ -14,9 +14,9 @@ def train(
         str | None, typer.Option(metavar="STORE", help="Synthetic images to pair with the real ones.")
     ] = None,
     backbone: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A timm model or its folder. ConvNeXt-T by default.")
+        str | None, typer.Option(metavar="NAME", help="A timm model or its folder. ConvNeXt-Atto by default.")
     ] = None,
-    epochs: Annotated[int | None, typer.Option(metavar="N", help="65 by default.")] = None,
+    epochs: Annotated[int | None, typer.Option(metavar="N", help="2 by default.")] = None,
     labels: Annotated[
         str | None, typer.Option(metavar="FILE", help="Labelled pairs on which to choose the two thresholds.")
     ] = None,

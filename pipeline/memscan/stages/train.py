@@ -19,12 +19,12 @@ from memscan.stages.train_workers import plan_workers, run_workers
 from memscan.storage.location import Location
 from memscan.storage.outputs import claim, keep_apart, work_folders
 from memscan.stores import Listing, list_store, open_store
-from memscan.training.families import Side, plan_families, split
-from memscan.training.images import Sample, draw, plan_shares, read_share, unpack_images
+from memscan.training.calibration import labelled_calibration, planted_calibration, usable_labels
+from memscan.training.families import Split, plan_families, split
+from memscan.training.images import Sample, draw, plan_reads, read_images, unpack_images
 from memscan.training.job import Job
 from memscan.training.pairs import measure_families
 from memscan.training.settings import TrainSettings
-from memscan.training.trials import labelled_trials, plant_trials, usable_labels
 
 _STORES = ("reference", "synthetic")
 _FAMILIES_PER_JOB = 48
@@ -90,23 +90,23 @@ def _prepare(
         raise InputError(f"{listings['synthetic'].store.uri} holds no readable image")
     training, validation = split(reference.images, synthetic.images, settings.validation_share)
     if labels:
-        trials = labelled_trials(labels, reference, synthetic)
+        calibration = labelled_calibration(labels, reference, synthetic)
     else:
-        trials = plant_trials(training.reference, validation.reference, settings.pairs, settings.seed)
-    (runner.folder / "trials").write_bytes(trials.to_bytes())
+        calibration = planted_calibration(training.reference, validation.reference, settings.pairs, settings.seed)
+    (runner.folder / "calibration").write_bytes(calibration.to_bytes())
     return Job(
         settings,
         backbone.copy_to(runner.folder / "backbone"),
         _measure(runner, "training_pairs", training, settings.pairs, settings.seed),
         _measure(runner, "validation_pairs", validation, settings.validation_pairs, settings.seed),
-        runner.folder / "trials",
+        runner.folder / "calibration",
         runner.folder / "checkpoint.safetensors",
         out,
         notes={
             "fingerprint": run,
             "settings": settings.for_card(),
-            "training_images": training.census(),
-            "validation_images": validation.census(),
+            "training_images": training.counts(),
+            "validation_images": validation.counts(),
         },
     )
 
@@ -117,11 +117,11 @@ def _read(runner: Runner, name: str, listing: Listing | None, labels: Labels | N
     if name == "synthetic":
         settings = settings.model_copy(update={"subject_pattern": None})
     wanted: Collection[str] = set(labels.rows[f"{name}_id"].drop_nulls()) if labels else ()
-    shares = plan_shares(listing, wanted, settings)
-    results = runner.run(f"read_{name}", partial(read_share, settings), shares, decodes=True)
+    jobs = plan_reads(listing, wanted, settings)
+    results = runner.run(f"read_{name}", partial(read_images, settings), jobs, decodes=True)
     return draw((image for file in results for image in unpack_images(file.read_bytes())), settings.max_images, wanted)
 
 
-def _measure(runner: Runner, stage: str, side: Side, pairs: int, seed: int) -> list[Location]:
+def _measure(runner: Runner, stage: str, side: Split, pairs: int, seed: int) -> list[Location]:
     jobs = in_jobs(list(plan_families(side, pairs, seed)), _FAMILIES_PER_JOB)
     return runner.run(stage, partial(measure_families, seed), jobs)

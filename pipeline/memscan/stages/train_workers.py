@@ -21,10 +21,12 @@ from memscan.stages.cluster import log_folder
 from memscan.training.job import Job
 from memscan.training.settings import TrainSettings
 
-_MOST_THREADS = 16
+_MAX_THREADS = 16
+_THREADS_PER_GPU = 4  # that prepare its batches
 _RESTARTS = 3  # after a lost worker or node; each goes on from the checkpoint
+_LAUNCHER_METHODS = 3  # `fit`, `post` and `take` must be able to run at once
 _FIGURES = "validation MAE {mae:.4f}, RMSE {rmse:.4f}; perturbed {mae_perturbed:.4f}, {rmse_perturbed:.4f}"
-_PATIENCE = timedelta(minutes=30)  # for the slowest worker
+_TIMEOUT = timedelta(minutes=30)  # for the slowest worker
 
 
 class Workers(NamedTuple):
@@ -38,9 +40,9 @@ def plan_workers(settings: TrainSettings) -> Workers:
     """One for each GPU, or else `cpu_workers`. Asking for more CPUs than there are would wait forever."""
     gpus, nodes = count_gpus(settings.scan), cpu_nodes()
     if gpus:
-        return Workers(gpus, True, 0, settings.threads or 4)
+        return Workers(gpus, True, 0, settings.threads or _THREADS_PER_GPU)
     fitting = (
-        cpus for cpus in range(_MOST_THREADS, 0, -1) if sum(node // cpus for node in nodes) >= settings.cpu_workers
+        cpus for cpus in range(_MAX_THREADS, 0, -1) if sum(node // cpus for node in nodes) >= settings.cpu_workers
     )
     cpus = next(fitting, 0)
     if nodes and not cpus:
@@ -50,7 +52,7 @@ def plan_workers(settings: TrainSettings) -> Workers:
 
 
 def run_workers(job: Job, workers: Workers, progress: Progress) -> None:
-    launcher: Any = ray.remote(_Launcher).options(num_cpus=0, max_concurrency=3).remote()
+    launcher: Any = ray.remote(_Launcher).options(num_cpus=0, max_concurrency=_LAUNCHER_METHODS).remote()
     try:
         launcher.fit.remote(launcher, job, workers)
         with ExitStack() as stage:
@@ -97,21 +99,21 @@ class _Launcher:
 
 def _fit(work: Callable[[], None], workers: Workers) -> None:
     from ray import train
-    from ray.train.backend import Backend, BackendConfig
-    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+    from ray.train.backend import Backend
+    from ray.train.torch import TorchConfig, TorchTrainer
 
-    # In place of TorchTrainer's, whose rendezvous listens on every interface, even for one worker.
-    class SharedDevices(Backend):
+    # Ray Train's rendezvous listens on every interface, even for one worker. `_process_group` takes its place.
+    class NoRendezvous(Backend):
         share_cuda_visible_devices = True
 
-    class Config(BackendConfig):
-        backend_cls = SharedDevices  # type: ignore[assignment]
+    class Config(TorchConfig):
+        backend_cls = NoRendezvous  # type: ignore[assignment]
 
     resources = {"CPU": float(workers.cpus), "GPU": float(workers.gpu)}
     with tempfile.TemporaryDirectory() as scratch:  # only Ray's bookkeeping: checkpoints are among the work files
-        DataParallelTrainer(
+        TorchTrainer(
             lambda: work(),
-            backend_config=Config(),
+            torch_config=Config(),
             scaling_config=train.ScalingConfig(
                 num_workers=workers.number, use_gpu=workers.gpu, resources_per_worker=resources
             ),
@@ -125,26 +127,21 @@ def _work(launcher: Any, job: Job, workers: Workers) -> None:
     import cv2
     import torch
     from ray import train
+    from ray.train.torch import get_device
 
     torch.set_num_threads(workers.threads)
     cv2.setNumThreads(1)  # batches are made on several threads already
-    rank, device = train.get_context().get_world_rank(), "cpu"
+    rank = train.get_context().get_world_rank()
 
-    def tell(*message: Any) -> None:
+    def notify(*message: Any) -> None:
         if rank == 0:
             ray.get(launcher.post.remote(*message))
 
     try:
-        if workers.gpu:
-            from ray.train.torch import get_device
-
-            if not torch.cuda.is_available():
-                raise InputError(
-                    "a GPU was asked for, but torch can't use one: check the driver, or set device = 'cpu'"
-                )
-            torch.cuda.set_device(device := str(get_device()))
+        if workers.gpu and not torch.cuda.is_available():
+            raise InputError("a GPU was asked for, but torch can't use one: check the driver, or set device = 'cpu'")
         with _process_group(rank, workers):
-            job.run(device, tell)
+            job.run(str(get_device()) if workers.gpu else "cpu", notify)
     except MemscanError as error:  # a restart wouldn't help
         ray.get(launcher.post.remote("failed", error))
     except torch.OutOfMemoryError:
@@ -169,9 +166,9 @@ def _process_group(rank: int, workers: Workers) -> Iterator[None]:
         server = socket.create_server((host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         address, listener = server.getsockname()[:2], server.detach()
     host, port = broadcast_from_rank_zero(address)  # type: ignore[misc]
-    store = distributed.TCPStore(host, port, workers.number, rank == 0, _PATIENCE, master_listen_fd=listener)
+    store = distributed.TCPStore(host, port, workers.number, rank == 0, _TIMEOUT, master_listen_fd=listener)
     backend = "nccl" if workers.gpu else "gloo"
-    distributed.init_process_group(backend, store=store, rank=rank, world_size=workers.number, timeout=_PATIENCE)
+    distributed.init_process_group(backend, store=store, rank=rank, world_size=workers.number, timeout=_TIMEOUT)
     yield
     distributed.destroy_process_group()
 

@@ -21,8 +21,11 @@ from memscan.training.images import Image
 
 MIN_SUBJECTS = 4  # two on each side, so that both have strangers
 _PAIRS_KEPT_PER_FAMILY = 6  # of the ten or more measured; the rest fall to even sampling
-_SKETCH = 24  # pixels a side
-_BLOCK = 512
+_COARSE_SIDE = 24  # pixels a side
+_BACKGROUND_SIGMA = 2  # pixels; what varies more slowly is lighting
+_QUERIES_PER_PRODUCT = 512
+_HARD_NEGATIVE_SHARE = 0.5
+FLIPS = range(4)  # as `perturb.flip` numbers them
 
 
 class Family(NamedTuple):
@@ -33,35 +36,35 @@ class Family(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Side:
-    """The training or the validation side."""
+class Split:
+    """The training or the validation images."""
 
     reference: list[Image]
     synthetic: list[Plane]
     sources: list[int]  # for each synthetic image, the reference image most like it
 
-    def census(self) -> dict[str, int]:
+    def counts(self) -> dict[str, int]:
         subjects = len({image.subject for image in self.reference})
         return {"reference": len(self.reference), "subjects": subjects, "synthetic": len(self.synthetic)}
 
 
-def split(reference: Sequence[Image], synthetic: Sequence[Image], share: float) -> tuple[Side, Side]:
+def split(reference: Sequence[Image], synthetic: Sequence[Image], share: float) -> tuple[Split, Split]:
     """Training and validation, with no subject in both. A synthetic image follows the reference image most like it."""
     subjects = list(dict.fromkeys(image.subject for image in reference))
     if len(subjects) < MIN_SUBJECTS:
         raise InputError(
             f"training needs readable images of at least {MIN_SUBJECTS} subjects, and the reference has {len(subjects)}"
         )
-    held_out = set(subjects[-max(2, round(share * len(subjects))) :])
-    sides = Side([], [], []), Side([], [], [])
+    held_out = set(subjects[-max(MIN_SUBJECTS // 2, round(share * len(subjects))) :])
+    sides = Split([], [], []), Split([], [], [])
     places = []
     for image in reference:
         side = sides[image.subject in held_out]
         places.append((side, len(side.reference)))
         side.reference.append(image)
     if synthetic:
-        likeness = _likeness([image.plane for image in synthetic], [image.plane for image in reference])
-        nearest = [(float(row.max()), int(row.argmax())) for row in likeness]
+        correlations = _correlations([image.plane for image in synthetic], [image.plane for image in reference])
+        nearest = [(float(row.max()), int(row.argmax())) for row in correlations]
         for number in sorted(range(len(synthetic)), key=lambda number: -nearest[number][0]):
             side, source = places[nearest[number][1]]
             side.synthetic.append(synthetic[number].plane)
@@ -69,12 +72,12 @@ def split(reference: Sequence[Image], synthetic: Sequence[Image], share: float) 
     return sides
 
 
-def plan_families(side: Side, pairs: int, seed: int) -> Iterator[Family]:
-    """Enough to give `pairs`. Half of the strangers are lookalikes, since those are what a scan must turn down."""
+def plan_families(side: Split, pairs: int, seed: int) -> Iterator[Family]:
+    """Enough to give `pairs`. Half of the strangers are hard negatives: the other person most like the anchor."""
     rng, planes = perturb.stream(seed, "families"), [image.plane for image in side.reference]
     subjects = np.unique([image.subject for image in side.reference], return_inverse=True)[1]
-    likeness = zip(_likeness(planes, planes), subjects, strict=True)
-    lookalikes = [int(np.where(subjects == own, -2, row).argmax()) for row, own in likeness]
+    correlations = zip(_correlations(planes, planes), subjects, strict=True)
+    hard_negatives = [int(np.where(subjects == own, -np.inf, row).argmax()) for row, own in correlations]
     for number in range(math.ceil(pairs / _PAIRS_KEPT_PER_FAMILY)):
         anchor, synthetic = number % len(planes), []
         if side.synthetic:
@@ -85,19 +88,19 @@ def plan_families(side: Side, pairs: int, seed: int) -> Iterator[Family]:
                 first = int(rng.integers(len(side.synthetic)))
             synthetic = [side.synthetic[first]]
         others = np.flatnonzero(subjects != subjects[anchor])
-        stranger = lookalikes[anchor] if rng.random() < 0.5 else int(rng.choice(others))
+        stranger = hard_negatives[anchor] if rng.random() < _HARD_NEGATIVE_SHARE else int(rng.choice(others))
         yield Family(number, planes[anchor], planes[stranger], synthetic)
 
 
-def _likeness(queries: Sequence[Plane], planes: Sequence[Plane]) -> Iterator[np.ndarray]:
-    """For each query, the correlation of its coarse detail with each plane's, in the best flip. It only proposes."""
-    sketches = np.stack([_sketch(plane.pixels) for plane in planes])
-    for start in range(0, len(queries), _BLOCK):
-        block = queries[start : start + _BLOCK]
-        flipped = (np.stack([_sketch(perturb.flip(plane.pixels, flip)) for plane in block]) for flip in range(4))
-        yield from np.max([each @ sketches.T for each in flipped], axis=0)
+def _correlations(queries: Sequence[Plane], planes: Sequence[Plane]) -> Iterator[np.ndarray]:
+    """For each query, the correlation of its coarse detail with each plane's, in the best flip."""
+    details = np.stack([_coarse_detail(plane.pixels) for plane in planes])
+    for start in range(0, len(queries), _QUERIES_PER_PRODUCT):
+        block = queries[start : start + _QUERIES_PER_PRODUCT]
+        flipped = (np.stack([_coarse_detail(perturb.flip(plane.pixels, flip)) for plane in block]) for flip in FLIPS)
+        yield from np.max([each @ details.T for each in flipped], axis=0)
 
 
-def _sketch(pixels: np.ndarray) -> np.ndarray:
-    small = thumbnail(thumbnail(pixels, 2 * _SKETCH), _SKETCH).astype(np.float32)
-    return normalize((small - cv2.GaussianBlur(small, (0, 0), 2)).ravel())
+def _coarse_detail(pixels: np.ndarray) -> np.ndarray:
+    small = thumbnail(thumbnail(pixels, 2 * _COARSE_SIDE), _COARSE_SIDE).astype(np.float32)
+    return normalize((small - cv2.GaussianBlur(small, (0, 0), _BACKGROUND_SIGMA)).ravel())

@@ -16,7 +16,8 @@ from memscan.similarity.planes import Plane, to_planes
 from memscan.stores import Listing, Store, Unit, read_unit
 from memscan.training.settings import TrainSettings
 
-_MOST_UNITS = 1024
+_MAX_UNITS = 1024
+_OVERSAMPLING = 4  # some units hold fewer images than others
 
 
 class Image(NamedTuple):
@@ -26,8 +27,8 @@ class Image(NamedTuple):
     rank: float  # random; a sample keeps the lowest
 
 
-class Share(NamedTuple):
-    """One job of reading."""
+class ReadJob(NamedTuple):
+    """One unit of a store, and what to keep of it."""
 
     store: Store
     unit: Unit
@@ -41,11 +42,11 @@ class Sample:
     wanted: dict[str, Image]
 
 
-def plan_shares(listing: Listing, wanted: Collection[str], settings: TrainSettings) -> Iterator[Share]:
+def plan_reads(listing: Listing, wanted: Collection[str], settings: TrainSettings) -> Iterator[ReadJob]:
     """Units from all over the store, and every unit that may hold a wanted id."""
-    drawn = min(listing.unit_count, _MOST_UNITS)
+    drawn = min(listing.unit_count, _MAX_UNITS)
     chosen = set(perturb.stream(settings.seed, "units").permutation(listing.unit_count)[:drawn].tolist())
-    count = min(settings.max_images, math.ceil(4 * settings.max_images / drawn))  # to spare, since units are uneven
+    count = min(settings.max_images, math.ceil(_OVERSAMPLING * settings.max_images / drawn))
     inside: dict[str, list[str]] = {}
     for image in wanted:
         for end in re.finditer(r"[/#]|\Z", image):
@@ -53,17 +54,17 @@ def plan_shares(listing: Listing, wanted: Collection[str], settings: TrainSettin
     for unit in listing.units():
         held = frozenset(image for listed in unit.files for image in inside.get(listed.file, ()))
         if held or unit.number in chosen:
-            yield Share(listing.store, unit, count * (unit.number in chosen), held)
+            yield ReadJob(listing.store, unit, count * (unit.number in chosen), held)
 
 
-def read_share(settings: TrainSettings, share: Share, isolated: bool) -> bytes:
+def read_images(settings: TrainSettings, job: ReadJob, isolated: bool) -> bytes:
     def images() -> Iterator[Image]:
-        for item in read_unit(share.store, share.unit, **settings.scan.read_options, isolated=isolated):
+        for item in read_unit(job.store, job.unit, **settings.scan.read_options, isolated=isolated):
             if item.pixels is not None and (planes := to_planes(item.pixels)):
                 rank = perturb.stream(settings.seed, "sample", planes[0].digest).random()
                 yield Image(item.id, item.subject, planes[0], rank)
 
-    sample = draw(images(), share.drawn, share.wanted)
+    sample = draw(images(), job.drawn, job.wanted)
     return pack_images(list({image.id: image for image in (*sample.images, *sample.wanted.values())}.values()))
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from memscan.embedding.card import ModelCard
 from memscan.embedding.weights import Weights
 from memscan.storage.location import Location
+from memscan.training.calibration import CalibrationSet
 from memscan.training.pairs import gather_pairs
 from memscan.training.settings import TrainSettings
-from memscan.training.trials import Trials
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,12 @@ class Job:
     backbone: Weights
     training: list[Location]  # from `measure_families`
     validation: list[Location]
-    trials: Location
+    calibration: Location
     checkpoint: Location
     out: Location
     notes: dict[str, Any]  # for the card
 
-    def run(self, device_name: str, tell: Callable[..., None]) -> None:
+    def run(self, device_name: str, notify: Callable[..., None]) -> None:
         # The driver, which only describes the job, never loads these.
         import torch
 
@@ -34,11 +34,11 @@ class Job:
         training = gather_pairs(map(Location.read_bytes, self.training), settings.pairs, settings.seed)
         validation = gather_pairs(map(Location.read_bytes, self.validation), settings.validation_pairs, settings.seed)
         trainer = Trainer(settings, self.backbone, training, validation, torch.device(device_name))
-        record = trainer.run(self.checkpoint, tell)
+        record = trainer.run(self.checkpoint, notify)
         if trainer.rank:
             return
-        alpha, beta, thresholds = Trials.from_bytes(self.trials.read_bytes()).thresholds(trainer.embed)
-        record |= {"training_pairs": training.census(), "validation_pairs": validation.census()}
+        alpha, beta, thresholds = CalibrationSet.from_bytes(self.calibration.read_bytes()).thresholds(trainer.embed)
+        record |= {"training_pairs": training.counts(), "validation_pairs": validation.counts()}
         card = ModelCard(
             input_size=settings.input_size,
             alpha=alpha,

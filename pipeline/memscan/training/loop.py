@@ -20,18 +20,21 @@ from memscan.similarity.planes import Plane, as_plane
 from memscan.storage.location import Location
 from memscan.stores.ahead import map_ahead
 from memscan.training.checkpoint import load_checkpoint, save_checkpoint
+from memscan.training.families import FLIPS
 from memscan.training.pairs import Pairs
 from memscan.training.settings import TrainSettings
 
 Figures = dict[str, float]
 
+_HUBER_DELTA = 0.05  # in SSIM
 _LOSSES: dict[str, Callable[..., Tensor]] = {
     "mse": nn.functional.mse_loss,
     "mae": nn.functional.l1_loss,
-    "huber": partial(nn.functional.huber_loss, delta=0.05),
+    "huber": partial(nn.functional.huber_loss, delta=_HUBER_DELTA),
 }
-_RAMP = 0.05  # of the steps; after it the rate falls along a half cosine
+_WARMUP_SHARE = 0.05  # of the steps; after it the rate falls along a half cosine
 _WARM_PAIRS, _WARM_PAIRS_PER_STEP, _WARM_BATCH, _WARM_RATE = 8000, 8, 64, 1e-3  # of the warm start
+_STRANGER_QUANTILE, _STRANGER_RANGE = 0.1, (0.01, 0.9)  # of the targets: the cosine at which strangers start
 _PIXELS_PER_PASS = {"cpu": 2**18, "cuda": 2**23}
 
 
@@ -57,8 +60,8 @@ class Trainer:
         self.steps = max(1, len(training) // settings.batch_size)  # in an epoch
         self.record: dict[str, Any] = {"epochs": []}
 
-    def run(self, checkpoint: Location, tell: Callable[..., None]) -> dict[str, Any]:
-        """Train to the last epoch, and return the figures. `tell` hears of the start, each step and each validation."""
+    def run(self, checkpoint: Location, notify: Callable[..., None]) -> dict[str, Any]:
+        """Train to the end and return the figures. `notify` gets the start, each step and each validation."""
         if checkpoint.exists():
             notes = load_checkpoint(checkpoint, self.network, self.optimizer)
             self.record = notes["record"]
@@ -66,16 +69,16 @@ class Trainer:
                 self.scaler.load_state_dict(notes["scaler"])
         else:
             self.record["untrained"] = self.validate()
-            tell("figures", "untrained", self.record["untrained"])
+            notify("figures", "untrained", self.record["untrained"])
             if self.settings.warm_start:
                 self._warm_start()
                 self.record["warm_start"] = self.validate()
-                tell("figures", "warm start", self.record["warm_start"])
+                notify("figures", "warm start", self.record["warm_start"])
         model = nn.parallel.DistributedDataParallel(self.network) if self.workers > 1 else self.network
         done, epochs = len(self.record["epochs"]), self.settings.epochs
-        tell("start", done * self.steps, epochs * self.steps)
+        notify("start", done * self.steps, epochs * self.steps)
         for epoch in range(done, epochs):
-            loss = self._epoch(model, epoch, partial(tell, "step"))
+            loss = self._epoch(model, epoch, partial(notify, "step"))
             figures = {"epoch": epoch + 1, "loss": round(loss, 6)} | self.validate()
             if not np.isfinite(list(figures.values())).all():
                 raise MemscanError(f"training diverged in epoch {epoch + 1}: lower the learning_rate")
@@ -83,7 +86,7 @@ class Trainer:
             if self.rank == 0:
                 notes = {"record": self.record, "scaler": self.scaler.state_dict()}
                 save_checkpoint(checkpoint, self.network, self.optimizer, notes)
-            tell("figures", f"epoch {epoch + 1} of {epochs}", figures)
+            notify("figures", f"epoch {epoch + 1} of {epochs}", figures)
         return self.record
 
     def validate(self) -> Figures:
@@ -154,7 +157,7 @@ class Trainer:
         plain = self._infer(self._gem, [pairs.planes[n].pixels for n in used])
         changed = self._infer(self._gem, list(map_ahead(partial(self._perturbed, pairs), used.tolist())))
         views = np.stack([plain, changed], axis=1)
-        network.fit_linear(views, floor=float(np.quantile(pairs.targets, 0.1).clip(0.01, 0.9)))
+        network.fit_linear(views, floor=float(np.quantile(pairs.targets, _STRANGER_QUANTILE).clip(*_STRANGER_RANGE)))
 
         features, targets = (torch.from_numpy(array).to(self.device) for array in (views, pairs.targets))
         optimizer = torch.optim.AdamW([*network.linear.parameters(), *network.mlp.parameters()], fused=True)
@@ -219,8 +222,8 @@ class Trainer:
 
 
 def _rate_share(step: int, steps: int) -> float:
-    return min(1, (step + 1) / (_RAMP * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
+    return min(1, (step + 1) / (_WARMUP_SHARE * steps)) * (1 + math.cos(math.pi * step / steps)) / 2
 
 
 def _restyled(rng: np.random.Generator, plane: Plane) -> np.ndarray:
-    return as_plane(perturb.restyle(rng, perturb.flip(plane.at_source_size(), int(rng.integers(4))))).pixels
+    return as_plane(perturb.restyle(rng, perturb.flip(plane.at_source_size(), int(rng.integers(len(FLIPS)))))).pixels

@@ -20,7 +20,11 @@ from memscan.verdict.pairs import into_reference_frame
 BANDS = 10  # of equal width, from 0 to 1
 _SIGMAS = 6  # SSIM's constants need a range of values: that of z-scores is taken as ±3
 _COPIES = 3
-_LEAST_OVERLAP = 0.25
+_MIN_OVERLAP = 0.25
+_NEAR_DUPLICATE_SHARE = 0.6  # of each family's first copies; the rest are exact
+_BLEND_SHARE = 0.5  # of the other copies are blends with the stranger; the rest have a region of the stranger
+_BLEND_WARP, _GRAFT_WARP = 0.008, 0.004  # the largest displacement, as a share of the image's side
+_ROW = np.dtype([("members", int, 2), ("target", float), ("family", int), ("synthetic", bool)])
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.targets)
 
-    def census(self) -> dict[str, object]:
+    def counts(self) -> dict[str, object]:
         bands = np.bincount(band_of(self.targets), minlength=BANDS).tolist()
         return {"pairs": len(self), "with_synthetic": int(self.synthetic.sum()), "pairs_by_band": bands}
 
@@ -43,14 +47,14 @@ def registered_ssim(query: Prepared, reference: Prepared) -> float:
     """The target: the mean SSIM where the images overlap after registration, each z-scored there."""
     alignment = refine(query, reference, align_any_flip(query, reference), (0,))
     aligned, inside = into_reference_frame(query.plane, reference.plane, alignment)
-    if inside.mean() < _LEAST_OVERLAP:
+    if inside.mean() < _MIN_OVERLAP:
         return 0.0
 
-    def scored(image: np.ndarray) -> np.ndarray:
+    def standardized(image: np.ndarray) -> np.ndarray:
         mean, spread = (float(value[0, 0]) for value in cv2.meanStdDev(image, mask=inside.view(np.uint8)))
         return (image - np.float32(mean)) / np.float32(_SIGMAS * spread + 1e-6) + np.float32(0.5)
 
-    return similarity.pair_statistics(scored(aligned), scored(reference.plane.pixels), inside)[0]
+    return similarity.pair_statistics(standardized(aligned), standardized(reference.plane.pixels), inside)[0]
 
 
 def measure_families(seed: int, families: Sequence[Family]) -> bytes:
@@ -65,9 +69,9 @@ def measure_families(seed: int, families: Sequence[Family]) -> bytes:
         prepared = [prepare(plane) for plane in (*members, *family.synthetic)]
         for first, second, synthetic in pairs:
             target = registered_ssim(prepared[second], prepared[first])
-            rows.append((len(planes) + first, len(planes) + second, target, family.number, synthetic))
+            rows.append(((len(planes) + first, len(planes) + second), target, family.number, synthetic))
         planes += [each.plane for each in prepared]
-    return to_bytes(pack_planes(planes) | {"rows": np.array(rows, np.float64)})
+    return to_bytes(pack_planes(planes) | {"rows": np.array(rows, _ROW)})
 
 
 def gather_pairs(parts: Iterable[bytes], count: int, seed: int) -> Pairs:
@@ -75,11 +79,12 @@ def gather_pairs(parts: Iterable[bytes], count: int, seed: int) -> Pairs:
     planes: list[Plane] = []
     tables = []
     for arrays in map(from_bytes, parts):
-        tables.append(arrays["rows"] + [len(planes), len(planes), 0, 0, 0])
+        tables.append(arrays["rows"].copy())
+        tables[-1]["members"] += len(planes)
         planes += unpack_planes(arrays)
     rows = np.concatenate(tables)
-    rows = rows[sample_evenly(perturb.stream(seed, "bands"), rows[:, 2], rows[:, 4] > 0, count)]
-    return Pairs(planes, rows[:, :2].astype(int), rows[:, 2].astype(np.float32), rows[:, 3].astype(int), rows[:, 4] > 0)
+    rows = rows[sample_evenly(perturb.stream(seed, "bands"), rows["target"], rows["synthetic"], count)]
+    return Pairs(planes, rows["members"].copy(), rows["target"].astype(np.float32), rows["family"], rows["synthetic"])
 
 
 def band_of(targets: np.ndarray) -> np.ndarray:
@@ -98,12 +103,12 @@ def _copies(rng: Generator, family: Family) -> list[Plane]:
     """A near duplicate as the scan plants them, and two steps on the way from the anchor to the stranger."""
     image = family.anchor.at_source_size()
     other = resize(family.stranger.at_source_size(), image.shape)
-    copies = [perturb.misremember(rng, image, other) if rng.random() < 0.6 else image]
+    copies = [perturb.misremember(rng, image, other) if rng.random() < _NEAR_DUPLICATE_SHARE else image]
     for step in range(_COPIES - 1):
         distance = (step + rng.random()) / _COPIES
-        if rng.random() < 0.5:
-            moved = perturb.deform(rng, image, 0.008 * distance)
+        if rng.random() < _BLEND_SHARE:
+            moved = perturb.deform(rng, image, _BLEND_WARP * distance)
             copies.append(cv2.addWeighted(moved, 1 - distance, other, distance, 0))
         else:
-            copies.append(perturb.graft(rng, perturb.deform(rng, image, 0.004 * distance), other, distance**0.5))
+            copies.append(perturb.graft(rng, perturb.deform(rng, image, _GRAFT_WARP * distance), other, distance**0.5))
     return [as_plane(perturb.degrade(rng, copy)) for copy in copies]

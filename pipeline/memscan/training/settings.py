@@ -1,4 +1,4 @@
-"""Every setting of `memscan train`. Defaults are the paper's, where it gives one. docs/training.md explains them."""
+"""Every setting of `memscan train`. docs/training.md explains them, and gives the paper's as a config."""
 
 from typing import Any, Literal, Self
 
@@ -18,26 +18,26 @@ class TrainSettings(StrictModel):
     max_images: int = Field(8000, ge=8, le=50_000)  # of each store; 31 kB each
 
     # Pairs
-    pairs: int = Field(20_000, ge=16, le=200_000)  # for training; about 30 kB each, in every worker
+    pairs: int = Field(12_000, ge=16, le=200_000)  # for training; about 30 kB each, in every worker
     validation_share: float = Field(0.15, gt=0, le=0.5)  # of the subjects
 
     # Network
-    backbone: str = "convnext_tiny.fb_in1k"
+    backbone: str = "convnext_atto.d2_in1k"
     pretrained: bool = True
-    input_size: int = Field(224, ge=32, le=1024)
+    input_size: int = Field(96, ge=32, le=1024)
     pooled_stages: int = Field(4, ge=1, le=4)
     dimensions: int = Field(256, ge=2, le=4096)
     dropout: float = Field(0.1, ge=0, lt=1)
 
     # Optimizing
-    epochs: int = Field(65, ge=1, le=10_000)
+    epochs: int = Field(2, ge=1, le=10_000)
     batch_size: int = Field(64, ge=1, le=4096)  # pairs in a step, over all workers
-    learning_rate: float = Field(1e-3, gt=0)
+    learning_rate: float = Field(3e-4, gt=0)
     rate_decay: float = Field(0.3, gt=0, le=1)
     weight_decay: float = Field(0.01, ge=0)
     frozen_stages: int = Field(1, ge=0, le=4)
     loss: Literal["mse", "mae", "huber"] = "mse"
-    augment_share: float = Field(0.5, ge=0, le=1)  # of the views; the rest stay in place, as most of a release does
+    augment_share: float = Field(0.1, ge=0, le=1)  # of the views; the rest stay in place, as most of a release does
     warm_start: bool = True
     seed: int = Field(0, ge=0, lt=2**63)
 

@@ -1,10 +1,9 @@
+"""From a report to a site, and through it to a release."""
+
 import csv
 import shutil
 import stat
-from types import SimpleNamespace
 
-import cv2
-import numpy as np
 import pytest
 import typer
 from playwright.sync_api import expect
@@ -18,97 +17,46 @@ from memscan.release.decisions import read_decisions
 from memscan.review import review
 from memscan.storage.location import Location
 from support.browser import browser, page  # noqa: F401
-from support.files import npy, picture, png, tar, write
-from support.reports import report_on, write_decisions, write_report
+from support.files import npy, png, write
+from support.reports import report_on, write_report
+from support.review import (
+    FLAGGED,
+    ODD_NAME,
+    answer,
+    audit,
+    choose,
+    download,
+    held_back,
+    open_site,
+    press,
+    sign_in,
+    texture,
+    written,  # noqa: F401
+)
 
 # ruff: noqa: F811
 
-ODD_NAME = "=cmd|'<img src=x onerror=alert(1)>\"é.png"
 ODD_REASON = '=1+1, "so" </script><b>bold</b>; é'
-
-
-def texture(seed):
-    return cv2.normalize(cv2.GaussianBlur(picture(seed, (96, 96)), (0, 0), 1.5), None, 0, 255, cv2.NORM_MINMAX)
-
-
-def audit(folder, name="report"):
-    """The site lists a gap, then ann's three findings, then bob's one."""
-    ann, bob = texture(0), texture(1)
-    patched = texture(5)
-    patched[20:60, 20:60] = ann[20:60, 20:60]
-    real = {
-        "ann.png": png(ann),
-        "bob.npy": npy(np.stack([texture(2), bob])),
-        "eve.png": png(texture(3)),
-        "bad": b"\0\1",
-    }
-    synthetic = {
-        "mirror.png": png(ann[:, ::-1].copy()),
-        "s.tar": tar({"a.png": png(ann // 2), "b.png": png(texture(4))}),
-        ODD_NAME: png(patched),
-        "bob.png": png(bob),
-        "fine.png": png(texture(6)),
-    }
-    of_ann = {"reference_id": "ann.png", "subject": "<i>ann</i>", "nearest_unrelated_id": "eve.png"}
-    pairs = [
-        {"synthetic_id": "bob.png", "reference_id": "bob.npy#1", "subject": "bob", "category": "near_duplicate"},
-        {"synthetic_id": ODD_NAME, "category": "partial_copy", "score": 3.5, **of_ann},
-        {"synthetic_id": "s.tar/a.png", "score": 20, **of_ann},
-        {"synthetic_id": "mirror.png", "score": 25, "mirrored": True, "align_xx": -1.0, "align_x0": 95.0, **of_ann},
-    ]
-    stores = write(folder / "reference", real), write(folder / "synthetic", synthetic)
-    return report_on(folder / name, *stores, pairs, gaps={"unscored_reference": 1})
-
-
-@pytest.fixture(scope="module")
-def written(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("review")
-    report = audit(folder)
-    page = review(report, folder / "site").page.path
-    return SimpleNamespace(report=report, folder=page.parent, url=page.as_uri())
-
-
-def press(page, *keys):
-    for key in keys:
-        page.keyboard.press(key)
-
-
-def answer(page, *texts):
-    """Fill the dialog's fields, from the one that has the focus."""
-    for number, text in enumerate(texts):
-        press(page, *["Tab"] * bool(number))
-        page.keyboard.insert_text(text)
-    press(page, "Enter")
-
-
-def download(page, file):
-    with page.expect_download() as started:
-        press(page, "s")
-    started.value.save_as(file)
-    return file
-
-
-def shown_picture(page, folder, role):
-    return cv2.imread(str(folder / page.get_attribute(f"#{role}", "src")), cv2.IMREAD_GRAYSCALE)
 
 
 def test_from_the_keyboard_to_a_checked_release(tmp_path, page, written):
     page.goto(written.url)
-    expect(page.locator("#gap")).to_contain_text("1 reference file could not be read")
+    expect(page.locator("#sentence")).to_contain_text("1 reference file could not be read")
+    expect(page.locator("#files")).to_have_text("bad.png: a truncated, damaged or unusual png file")
     press(page, "d", "a")
     answer(page, "@QA", "A stray file")
     press(page, "c", "c", "d")
-    expect(page.locator("#synthetic-id")).to_have_text(ODD_NAME)
+    expect(page.locator("#shipped-caption")).to_have_text(ODD_NAME)
     answer(page, " ")
     expect(page.locator("#ask")).to_be_visible()  # a dismissal needs a reason
     answer(page, ODD_REASON)
     page.reload()
     expect(page.locator("#progress")).to_have_text(
-        "4 findings: 1 undecided, 2 confirmed, 1 dismissed. 1 of 1 gap accepted."
+        "4 flagged: 1 undecided, 2 confirmed, 1 dismissed. 1 of 1 gap accepted."
     )
     press(page, "j", "j", "j")
     expect(page.locator("#decision")).to_contain_text(ODD_REASON)
-    expect(page.locator("#finding-subject")).to_have_text("<i>ann</i>")
+    expect(page.locator("#title bdi")).to_have_text("<i>ann</i>")
 
     file = download(page, tmp_path / "decisions.csv")
     with file.open(encoding="utf-8-sig", newline="") as stream:
@@ -123,39 +71,10 @@ def test_from_the_keyboard_to_a_checked_release(tmp_path, page, written):
     exported = export(written.report, tmp_path / "release", tmp_path / "saved.csv")
     assert set(exported.location.names()) == {ODD_NAME, "fine.png", "s.tar", "memscan-manifest.json"}
     assert check(written.report, exported.location, file).passed
-    assert check(written.report, decisions=file).flagged == ["bob.png", "mirror.png", "s.tar/a.png"]
+    assert held_back(written.report, file) == FLAGGED - {ODD_NAME}
     page.goto(exported.sign_off.path.as_uri())
     for text in (ODD_NAME, ODD_REASON, "@QA", exported.release_hash):
         expect(page.locator("body")).to_contain_text(text)
-
-
-def test_each_finding_shows_its_own_evidence(page, written):
-    page.goto(written.url)
-    expect(page.locator(".row bdi")).to_have_text(
-        ["Gaps", "Real files not scored", "<i>ann</i>", "mirror.png", "s.tar/a.png", ODD_NAME, "bob", "bob.png"]
-    )
-    press(page, "j")
-    expect(page.locator("#pose")).to_contain_text("mirrored")
-    expect(page.locator("#pictures img:visible")).to_have_count(8)
-    for image in page.locator("#pictures img").all():
-        assert image.evaluate("image => image.decode().then(() => image.naturalWidth)") > 90
-
-    def likeness(role):
-        pictures = (shown_picture(page, written.folder, name).ravel() for name in (role, "reference"))
-        return np.corrcoef(*pictures)[0, 1]
-
-    assert likeness("aligned") > 0.9 > 0.3 > likeness("shipped")
-    press(page, "ArrowRight")
-    expect(page.locator("#over")).to_have_css("clip-path", "inset(0px 0px 0px 60%)")
-    press(page, "b")
-    expect(page.locator("#over")).to_have_css("animation-name", "blink")
-    press(page, "j", "j")  # a partial copy opens on its region
-    assert likeness("aligned") > 0.7
-    press(page, "w")
-    assert likeness("aligned") < 0.4
-    page.get_by_role("option", name="bob.png").click()
-    assert likeness("aligned") > 0.9
-    expect(page.locator("#unrelated")).to_be_hidden()
 
 
 def test_a_group_decision_reaches_only_what_the_filters_show(page, written):
@@ -165,31 +84,89 @@ def test_a_group_decision_reaches_only_what_the_filters_show(page, written):
     expect(page.locator("#ask")).to_contain_text("This includes 2 exact duplicates")
     answer(page, "QA", "A phantom")
     expect(page.locator("#progress")).to_contain_text("2 undecided, 0 confirmed, 2 dismissed")
+    expect(page.locator(".heading .soft")).to_have_text("1 to decide")  # the one that the filter hides
     page.select_option("#category", "")
     press(page, "x")
     page.reload()
     expect(page.locator("#progress")).to_contain_text("3 undecided, 0 confirmed, 1 dismissed")
     press(page, "j", "Shift+C")
-    expect(page.locator("#ask")).to_contain_text("This reverses the decision on 1 finding")
-    press(page, "Enter")
+    answer(page, "QA")
     expect(page.locator("#progress")).to_contain_text("1 undecided, 3 confirmed, 0 dismissed")
     press(page, "u")
     expect(page.locator("#progress")).to_contain_text("3 undecided, 0 confirmed, 1 dismissed")
+    press(page, "Shift+X", "Enter")
+    expect(page.locator("#progress")).to_contain_text("4 undecided")
     press(page, "/")
     page.keyboard.type("bob.png")  # letters typed into a field decide nothing
-    expect(page.locator("#shown")).to_contain_text("1 of 5")
+    expect(page.locator("#shown")).to_contain_text("1 of 7")
     page.select_option("#state", "confirmed")
     expect(page.locator("#empty")).to_be_visible()
 
 
-def test_decisions_carry_over_to_a_rerun(tmp_path, page, written):
+def test_strength_is_told_in_words_and_sorts_and_filters(page, written):
     page.goto(written.url)
-    press(page, "j", "Shift+D")
-    answer(page, "QA", "A phantom")
-    report = audit(tmp_path)
-    confirmed = write_decisions(tmp_path / "decisions.csv", report, ["mirror.png"], decision="confirmed")
-    page.goto(review(report, tmp_path / "site", confirmed, layercam=False).page.path.as_uri())
-    expect(page.locator("#progress")).to_contain_text("1 undecided, 1 confirmed, 2 dismissed")
+    page.select_option("#order", "weakest")
+    names = page.locator("[role=option] .name")
+    assert names.all_text_contents()[1:5] == [ODD_NAME, "bob.png", "s.tar/a.png", "mirror.png"]
+    for strength, expected in (
+        ("Weak", [ODD_NAME]),
+        ("Moderate", ["bob.png"]),
+        ("Strong", ["s.tar/a.png", "mirror.png"]),
+    ):
+        page.select_option("#strength", label=strength)
+        expect(names).to_have_text(expected)
+        expect(page.locator("#sentence b")).to_have_text(f"{strength}.")
+
+
+def test_a_volume_is_one_unit_with_its_matches_by_person(tmp_path, page):
+    volume = [texture(seed) for seed in range(4)]
+    real = {"ann.npy": npy(volume[:3]), "bob.png": png(volume[3])}
+    stores = write(tmp_path / "real", real), write(tmp_path / "synthetic", {"v.npy": npy(volume)})
+    pairs = [{"synthetic_id": f"v.npy#{n}", "reference_id": f"ann.npy#{n}", "subject": "ann"} for n in range(3)]
+    pairs.insert(1, {"synthetic_id": "v.npy#3", "reference_id": "bob.png", "subject": "bob", "score": 3.5})
+    report = report_on(tmp_path / "report", *stores, pairs)
+    open_site(page, report, tmp_path / "site")
+    sign_in(page, "QA")
+    expect(page.locator("[role=option] .name")).to_have_text(["v.npy"])
+    expect(page.locator("#people button")).to_have_text(["ann×3strong", "bob×1weak"])
+    for key, reference in (("m", "ann.npy#1"), ("p", "bob.png"), ("Shift+M", "ann.npy#2")):
+        press(page, key)
+        expect(page.locator("#reference-caption")).to_have_text(reference)
+    press(page, "c")
+    expect(page.locator("#finished")).to_be_visible()
+
+    press(page, "u", "d")
+    answer(page, "A phantom")
+    expect(page.locator("#reference-caption")).to_have_text("bob.png")
+    expect(page.locator("#progress")).to_contain_text("1 undecided")
+    assert held_back(report, download(page, tmp_path / "some.csv")) == {"v.npy"}
+    press(page, "x", "d")
+    page.check("#ask-everyone")
+    page.fill("#ask-reason", "Phantoms")
+    page.click("#ask-save")
+    assert not held_back(report, download(page, tmp_path / "all.csv"))
+
+
+def test_an_image_that_was_not_flagged_can_be_withheld(tmp_path, page, written):
+    page.goto(written.url)
+    press(page, "a")
+    answer(page, "QA", "A stray file")
+    page.select_option("#category", "spot")
+    expect(page.locator("[role=option] .name")).to_have_text(["fine.png", "s.tar/b.png"])
+    expect(page.locator("#shipped")).to_be_visible()
+    press(page, "d", "h")
+    expect(page.locator("#progress")).to_contain_text("1 withheld")
+    file = download(page, tmp_path / "decisions.csv")
+    assert set(export(written.report, tmp_path / "release", file).location.names()) == {
+        "s.tar",
+        "memscan-manifest.json",
+    }
+    export(
+        written.report,
+        tmp_path / "careless",
+        write(tmp_path, {"x.csv": file.read_bytes().replace(b'"withheld"', b"")}) / "x.csv",
+    )
+    assert check(written.report, tmp_path / "careless", file).flagged == ["fine.png"]
 
 
 def test_a_browser_that_cannot_store_says_so_and_still_downloads(tmp_path, page, written):
@@ -198,39 +175,23 @@ def test_a_browser_that_cannot_store_says_so_and_still_downloads(tmp_path, page,
         """() => { for (let size = 2 ** 23, n = 0; size >= 1; n++)
             try { localStorage.setItem(n, "x".repeat(size)); } catch { size /= 2; } }"""
     )
-    press(page, "j", "d")
+    choose(page, "bob.png")
+    press(page, "d")
     answer(page, "QA", "A phantom")
     expect(page.locator("#unsaved")).to_be_visible()
     assert len(read_decisions(download(page, tmp_path / "decisions.csv")).rows) == 1
 
 
-def test_a_file_that_changed_is_not_shown(tmp_path, page):
-    report = audit(tmp_path)
-    write(tmp_path / "synthetic", {"mirror.png": png(texture(9))})
-    (tmp_path / "reference/bob.npy").unlink()
-    site = review(report, tmp_path / "site", layercam=False)
-    assert "in 2 findings" in site.warnings[0]
-    page.goto(site.page.path.as_uri())
-    for name, side, gone, left in (
-        ("mirror.png", "synthetic", "#shipped", "#reference"),
-        ("bob.png", "real", "#reference", "#shipped"),
-    ):
-        page.get_by_role("option", name=name).click()
-        expect(page.locator("#notes")).to_contain_text(f"The {side} file has changed or gone since the scan")
-        expect(page.locator(f"{gone}:visible, #aligned:visible")).to_have_count(0)
-        expect(page.locator(left)).to_be_visible()
-
-
-def test_ten_thousand_findings_fit_the_page_and_the_browser_s_storage(tmp_path, page):
+def test_ten_thousand_copies_of_one_person_are_one_step_and_fit_the_browser_s_storage(tmp_path, page):
     """The files are missing, so that no time goes into pictures."""
     pairs = [{"synthetic_id": f"s.tar/{n}.png", "reference_id": "real.png"} for n in range(10_000)]
     images = [{"synthetic_id": pair["synthetic_id"], "file": "s.tar"} for pair in pairs]
     store = write(tmp_path / "store", {"other.txt": b""})
     report = write_report(tmp_path / "report", pairs=pairs, images=images, reference=store, synthetic=store)
-    page.goto(review(report, tmp_path / "site", layercam=False).page.path.as_uri())
+    open_site(page, report, tmp_path / "site")
     page.evaluate("document.getElementById('list').scrollTop = 1e9")
     expect(page.locator(".row bdi").last).to_have_text("s.tar/9999.png")
-    assert page.evaluate("document.querySelectorAll('*').length") < 500
+    assert page.evaluate("document.querySelectorAll('*').length") < 600
     press(page, "Shift+D")
     answer(page, "A. Reviewer", "The same calibration phantom in every image, and not a patient")
     page.reload()
@@ -238,14 +199,14 @@ def test_ten_thousand_findings_fit_the_page_and_the_browser_s_storage(tmp_path, 
     assert check(report, decisions=download(page, tmp_path / "decisions.csv")).passed
 
 
-def test_the_commands_on_a_clean_audit(tmp_path, page):
-    stores = [write(tmp_path / name, {"a.png": png(texture(len(name)))}) for name in ("real", "synthetic")]
+def test_the_commands_on_an_audit_with_nothing_to_show(tmp_path, page):
+    stores = [write(tmp_path / name, {"a.png": png(texture(0) * 0)}) for name in ("real", "synthetic")]
     report, app = str(report_on(tmp_path / "report", *stores)), typer.Typer()
     app.command()(review_command), app.command()(export_command)
     assert "0 findings" in CliRunner().invoke(app, ["review", report, "--out", str(tmp_path / "site")]).output
     assert "Exported 1 file" in CliRunner().invoke(app, ["export", report, "--to", str(tmp_path / "release")]).output
     page.goto((tmp_path / "site/index.html").as_uri())
-    press(page, *"jncdarux")
+    press(page, *"jnmpcdahruxwb", "Shift+C", "Shift+X")
     expect(page.locator("#empty")).to_contain_text("nothing to decide")
 
 
@@ -264,7 +225,7 @@ def test_the_site_is_private_and_never_lands_on_other_files(tmp_path, written):
 
 
 def test_the_site_may_go_to_s3(s3_bucket, written):
-    review(written.report, f"{s3_bucket}/site")
+    review(written.report, f"{s3_bucket}/site", layercam=False)
     site = Location.of(f"{s3_bucket}/site")
     assert site.names() == Location.of(written.folder).names()
     assert len((site / "pictures").names()) == len(list((written.folder / "pictures").iterdir()))

@@ -26,8 +26,7 @@ def browser():
         browser.close()
 
 
-@pytest.fixture
-def page(browser):
+def _watched_page(browser):
     context = browser.new_context(viewport={"width": 1400, "height": 900}, offline=True)
     page = context.new_page()
     problems = []
@@ -39,3 +38,14 @@ def page(browser):
     yield page
     context.close()
     assert not problems
+
+
+@pytest.fixture
+def page(browser):
+    yield from _watched_page(browser)
+
+
+@pytest.fixture
+def other_page(browser):
+    """In a browser of its own, which shares no storage with `page`."""
+    yield from _watched_page(browser)

@@ -19,7 +19,8 @@ def review(
     from memscan.review import review as write_site
 
     site = write_site(report, out, decisions, layercam=layercam, progress=Progress(shown=True))
-    typer.echo(f"{count_of(site.findings, 'finding')} and {count_of(site.gaps, 'gap')} to review. Open {site.page}")
+    findings = f"{count_of(site.findings, 'finding')} in {count_of(site.files, 'file')}"
+    typer.echo(f"{findings} and {count_of(site.gaps, 'gap')} to review. Open {site.page}")
     typer.echo("That folder holds patient data: keep it private, and delete it after sign-off.")
     for warning in site.warnings:
         typer.echo(warning, err=True)

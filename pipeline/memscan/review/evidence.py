@@ -1,71 +1,71 @@
-"""Read the findings' images again, and draw what a reviewer needs to see."""
+"""Read the audited images again, and have each comparison drawn."""
 
 import io
 import os
 import tempfile
-import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, field
-from itertools import count
-from typing import IO, Any
+from contextlib import ExitStack, contextmanager
+from typing import IO
 
+import cv2
 import numpy as np
 import polars as pl
 
-from memscan.core.errors import InputError
-from memscan.core.schemas import Category
 from memscan.release.audit import Audit
 from memscan.review import pictures
+from memscan.review.drawing import Comparison, Drawer, Job
 from memscan.storage.location import Location
 from memscan.stores import open_store, read_images
-from memscan.verdict.explain import explain_pair
 
-_BATCH = 16  # findings that go through LayerCAM together
+_BATCH = 16  # comparisons that go through LayerCAM together
 _BATCH_BYTES = 32 * 2**20  # of decoded pixels, so that large images make small batches
-
-Job = tuple[dict[str, Any], np.ndarray | None, "Evidence"]  # a finding, its synthetic pixels, and where results go
-
-
-@dataclass
-class Evidence:
-    pictures: dict[str, str] = field(default_factory=dict)  # paths inside the site, by role
-    changed: list[str] = field(default_factory=list)  # the sides whose file is no longer the audited one
+_MOST_THREADS = 8
+_S3_THREADS = 8  # spare ones, which wait for writes
 
 
-def gather_evidence(
-    audit: Audit,
-    findings: list[dict[str, Any]],
-    site: Location,
-    layercam: bool,
-    advance: Callable[[], None],
-) -> list[Evidence]:
+def draw_evidence(
+    audit: Audit, comparisons: list[Comparison], site: Location, layercam: bool, advance: Callable[[], None]
+) -> None:
     """Reads each store once. The real images wait in a nameless scratch file while the synthetic ones stream past."""
-    evidence = [Evidence() for _ in findings]
-    if not findings:
-        return evidence
+    if not comparisons:
+        return
     by_synthetic = defaultdict(list)
-    for finding, found in zip(findings, evidence, strict=True):
-        by_synthetic[finding["synthetic_id"]].append((finding, found))
+    for comparison in comparisons:
+        by_synthetic[comparison.synthetic].append(comparison)
     jobs = (
-        (finding, pixels, found)
+        (comparison, pixels)
         for image, pixels in _audited_pixels(audit, "synthetic", by_synthetic)
-        for finding, found in by_synthetic[image]
+        for comparison in by_synthetic[image]
     )
-    threads = min(os.cpu_count() or 1, 8) + (1 if site.is_local else 8)  # the spare ones wait for writes
-    with tempfile.TemporaryFile() as scratch, ThreadPoolExecutor(threads) as pool:
-        artist = _Artist(audit, site, scratch, layercam)
+    threads = min(os.cpu_count() or 1, _MOST_THREADS) + (0 if site.is_local else _S3_THREADS)
+    with tempfile.TemporaryFile() as scratch, _no_inner_threads(layercam), ThreadPoolExecutor(threads) as pool:
+        references = _References(scratch)
+        drawer = Drawer(site, references.get, audit.settings if layercam else None)
         with Location.of(tempfile.gettempdir()).failing("write to"):
-            artist.load_references(findings)
+            references.load(audit, comparisons)
         waiting: deque[Future[int]] = deque()
         while (batch := _next_batch(jobs)) or waiting:
             if batch:
-                waiting.append(pool.submit(artist.draw, batch))
+                waiting.append(pool.submit(drawer.draw, batch))
             if not batch or len(waiting) > threads:
                 for _ in range(waiting.popleft().result()):
                     advance()
-    return evidence
+
+
+@contextmanager
+def _no_inner_threads(with_torch: bool) -> Iterator[None]:
+    """Each core has a batch of its own, and on such small pictures the libraries' threads would mostly spin."""
+    with ExitStack() as restore:
+        restore.callback(cv2.setNumThreads, cv2.getNumThreads())
+        cv2.setNumThreads(1)
+        if with_torch:
+            import torch
+
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        yield
 
 
 def _next_batch(jobs: Iterator[Job]) -> list[Job]:
@@ -82,6 +82,8 @@ def _audited_pixels(audit: Audit, side: str, wanted: Iterable[str]) -> Iterator[
     """Each wanted image's id and pixels, which are None unless its bytes are the ones that the scan read."""
     table = audit.images if side == "synthetic" else audit.references
     rows = table.select(f"{side}_id", "file", "sha256").filter(pl.nth(0).is_in(list(wanted))).rows()
+    if not rows:
+        return
     audited = {image: sha256 for image, _, sha256 in rows}
     by_file = defaultdict(list)
     for image, file, _ in rows:
@@ -92,87 +94,25 @@ def _audited_pixels(audit: Audit, side: str, wanted: Iterable[str]) -> Iterator[
         yield item.id, item.pixels if item.sha256 == audited[item.id] else None
 
 
-class _Artist:
-    """Draws from several threads. A picture that findings share is drawn once."""
+class _References:
+    """The real images that the comparisons need, in a scratch file that several threads read."""
 
-    def __init__(self, audit: Audit, site: Location, scratch: IO[bytes], layercam: bool) -> None:
-        self.audit, self.site, self.scratch = audit, site, scratch
-        self.references: dict[str, tuple[int, int]] = {}  # length and offset in the scratch file
-        self.paths: dict[tuple, str] = {}
-        self.numbers = count()
-        self.naming, self.model_in_use = threading.Lock(), threading.Lock()
-        self.layercam = None
-        if layercam:
-            from memscan.embedding.layercam import LayerCam
+    def __init__(self, scratch: IO[bytes]) -> None:
+        self.scratch = scratch
+        self.places: dict[str, tuple[int, int]] = {}  # length and offset
 
-            try:
-                self.layercam = LayerCam(audit.settings)
-            except InputError as error:
-                raise InputError(f"{error} (--no-layercam needs no model)") from error
-
-    def load_references(self, findings: list[dict[str, Any]]) -> None:
-        sources = {finding["reference_id"] for finding in findings}
-        strangers = {finding["nearest_unrelated_id"] for finding in findings} - {None}
-        for image, pixels in _audited_pixels(self.audit, "reference", sources | strangers):
+    def load(self, audit: Audit, comparisons: list[Comparison]) -> None:
+        compared = {comparison.reference for comparison in comparisons if comparison.reference}
+        others = {other for comparison in comparisons for other in comparison.others}
+        for image, pixels in _audited_pixels(audit, "reference", compared | others):
             if pixels is not None:
                 start = self.scratch.tell()
-                np.save(self.scratch, pixels if image in sources else pictures.plain(pixels))
-                self.references[image] = (self.scratch.tell() - start, start)
+                np.save(self.scratch, pixels if image in compared else pictures.plain(pixels))
+                self.places[image] = (self.scratch.tell() - start, start)
         self.scratch.flush()
 
-    def _reference(self, image: str) -> np.ndarray:
-        return np.load(io.BytesIO(os.pread(self.scratch.fileno(), *self.references[image])))
-
-    def draw(self, batch: list[Job]) -> int:
-        compared = [(pair, job[2]) for job in batch if (pair := self._compare(*job))]
-        if self.layercam and compared:
-            with self.model_in_use:
-                maps = self.layercam.maps([pair for pair, _ in compared])
-            for (pair, found), pair_maps in zip(compared, maps, strict=True):
-                found.pictures["layercam"] = self._save(pictures.layercam(pair[::-1], pair_maps[::-1]))
-        return len(batch)
-
-    def _compare(
-        self, finding: dict[str, Any], synthetic: np.ndarray | None, found: Evidence
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Draw all but LayerCAM, and return the synthetic and the real picture if both can be shown."""
-        if (stranger := finding["nearest_unrelated_id"]) in self.references:
-            found.pictures["unrelated"] = self._plain("reference", stranger, lambda: self._reference(stranger))
-        reference = self._reference(finding["reference_id"]) if finding["reference_id"] in self.references else None
-        if synthetic is None or reference is None:
-            for side, role, pixels in (("synthetic", "shipped", synthetic), ("reference", "reference", reference)):
-                if pixels is None:
-                    found.changed.append(side)
-                else:
-                    found.pictures[role] = self._plain(side, finding[f"{side}_id"], pixels.view)
+    def get(self, image: str) -> np.ndarray | None:
+        """None if its file has changed or gone."""
+        if image not in self.places:
             return None
-        shown = explain_pair(synthetic, reference, finding)
-        for side, role, picture in (
-            ("synthetic", "shipped", shown.synthetic),
-            ("reference", "reference", shown.reference),
-        ):
-            name = (side, finding[f"{side}_id"], finding[f"{side}_plane"] or "grey")
-            found.pictures[role] = self._shared(name, picture.view)
-        found.pictures["aligned"] = self._save(shown.aligned)
-        found.pictures["windows"] = self._save(pictures.window_map(shown.reference, shown.window_map, shown.region))
-        # Whole, the two images of a partial copy look like two people, and invite a wrong dismissal.
-        if finding["category"] == Category.PARTIAL and shown.region.any():
-            found.pictures["referenceRegion"] = self._save(pictures.close_up(shown.reference, shown.region))
-            found.pictures["alignedRegion"] = self._save(pictures.close_up(shown.aligned, shown.region))
-        return shown.synthetic, shown.reference
-
-    def _plain(self, side: str, image: str, pixels: Callable[[], np.ndarray]) -> str:
-        return self._shared((side, image, "grey"), lambda: pictures.plain(pixels()))
-
-    def _shared(self, name: tuple, draw: Callable[[], np.ndarray]) -> str:
-        with self.naming:
-            if name in self.paths:
-                return self.paths[name]
-            path = self.paths[name] = f"pictures/{next(self.numbers)}.png"
-        (self.site / path).write_bytes(pictures.encode(draw()))
-        return path
-
-    def _save(self, picture: np.ndarray) -> str:
-        path = f"pictures/{next(self.numbers)}{pictures.ending(picture)}"
-        (self.site / path).write_bytes(pictures.encode(picture))
-        return path
+        return np.load(io.BytesIO(os.pread(self.scratch.fileno(), *self.places[image])))

@@ -1,125 +1,122 @@
-// The finding or gap on the right, and the progress line.
+// The item on the right, the decisions on it, and the progress line.
 
-const BY_ENTRY = new Map(); // one synthetic file -> its findings
-for (const finding of DATA.findings) {
-  if (!BY_ENTRY.has(finding.entry)) BY_ENTRY.set(finding.entry, []);
-  BY_ENTRY.get(finding.entry).push(finding);
-}
+const CHOICES = { gap: ["accepted"], foreign: ["accepted"], identifier: ["confirmed", "dismissed"], copy: ["confirmed", "dismissed"], spot: ["withheld"] };
+const HINTS = {
+  gap: "Not accepted.",
+  foreign: "Not accepted, so these files stay out.",
+  identifier: "Undecided. If unsure, leave it: only a dismissal lets this file ship.",
+  copy: "Undecided. If unsure, leave it: only a dismissal lets this image ship.",
+  spot: "Not flagged, so it ships unless you withhold it.",
+};
+const MOST_DECISIONS_SHOWN = 20;
 
-let wholeOf = null; // the partial copy that is shown whole instead of close up
+const ofPerson = (item, person) => item.findings.filter((one) => one.person === person);
+const peopleOf = (item) => [...new Set(item.findings.map((one) => one.person))];
+let drawnFinding = null;
 
 function drawDetail() {
   $("empty").hidden = Boolean(current);
   $("empty").textContent = ITEMS.length ? "Nothing is left that matches these filters." : "There is nothing to decide: this audit has no finding and no gap.";
-  $("gap").hidden = !current?.code;
-  $("finding").hidden = !current || Boolean(current.code);
-  $("actions").hidden = !current;
+  $("item").hidden = $("actions").hidden = !current;
   if (current) {
-    (current.code ? drawGap : drawFinding)(current);
-    drawActions(current);
+    for (const part of document.querySelectorAll("[data-for]")) part.hidden = !part.dataset.for.split(" ").includes(current.kind);
+    drawHeading();
+    drawPeople();
+    drawNotes();
+    drawPictures();
+    $("files").replaceChildren(...(current.files ?? []).map((line) => element("li", "", line)));
+    drawActions();
   }
+  if (drawnFinding !== finding) $("detail").scrollTop = 0;
+  drawnFinding = finding;
   drawProgress();
 }
 
-function drawGap(gap) {
-  for (const part of ["name", "sentence", "remedy"]) $(`gap-${part}`).textContent = gap[part];
-  $("gap-files").replaceChildren(...gap.files.map((line) => element("li", "", line)));
-}
-
-function drawFinding(finding) {
-  const category = DATA.categories[finding.category];
-  $("finding-category").className = `tag ${finding.category}`;
-  const texts = {
-    "finding-category": category.name,
-    "finding-subject": finding.subject,
-    "finding-strength": `${category.meaning} ${finding.strength}`,
-    "reference-id": finding.reference,
-    "synthetic-id": finding.synthetic,
-    "unrelated-id": finding.unrelated ?? "None was found.",
-    pose: finding.pose,
+function drawHeading() {
+  const { name, meaning } = DATA.categories[finding.category] ?? {};
+  const person = element("bdi", "", finding.person ?? "");
+  const titles = {
+    gap: ["Gap: ", current.name],
+    foreign: [current.name],
+    identifier: ["Does this text point to ", person, "?"],
+    copy: ["Does it copy a real image of ", person, "?"],
+    spot: finding.person ? ["Does it copy a real image of ", person, " after all?"] : ["A spot check"],
   };
-  for (const [id, text] of Object.entries(texts)) $(id).textContent = text;
-
-  const pictures = { ...finding.pictures };
-  const close = Boolean(pictures.alignedRegion) && wholeOf !== finding;
-  if (close) Object.assign(pictures, { reference: pictures.referenceRegion, aligned: pictures.alignedRegion });
-  Object.assign(pictures, { under: pictures.reference, over: pictures.aligned });
-  $("pictures").classList.toggle("close", close);
-  $("region").hidden = !pictures.alignedRegion;
-  $("region-words").textContent = close ? "Show the whole images" : "Show the region";
-  for (const image of $("pictures").querySelectorAll("img")) {
-    const source = pictures[image.id] ?? "";
-    if (source === (image.getAttribute("src") ?? "") && image.hidden === !source) continue;
-    // A new element, because the old one would show the last finding's picture until this one had loaded.
-    const fresh = Object.assign(new Image(), { id: image.id, alt: image.alt, hidden: !source });
-    if (source) fresh.src = source;
-    image.replaceWith(fresh);
-  }
-
-  const notes = finding.warnings.map((text) => element("div", "box bad", text));
-  const others = BY_ENTRY.get(finding.entry).filter((other) => other.slot !== finding.slot && stateOf(other) !== "dismissed");
-  if (others.length) {
-    notes.push(element("p", "soft", `This synthetic file has ${countOf(others.length, "other finding")}. It ships only if all are dismissed.`));
-  }
-  $("notes").replaceChildren(...notes);
+  $("title").replaceChildren(name ? element("span", `tag ${finding.category}`, name) : "", " ", ...titles[current.kind]);
+  const strength = finding.strength ? element("b", finding.strength, `${DATA.strengths[finding.strength]}. `) : "";
+  $("sentence").replaceChildren(strength, [finding.sentence, finding.view === "lineup" ? DATA.lineup : meaning].filter(Boolean).join(" "));
+  $("remedy").textContent = current.remedy ?? "";
 }
 
-function drawActions(item) {
-  const made = decisions.get(item.slot);
-  if (made) {
-    const who = [made.reviewer && ` by ${made.reviewer}`, made.time && ` at ${made.time}`, made.reason && `: ${made.reason}`];
-    $("decision").replaceChildren(element("span", made.decision, made.decision.toUpperCase()), who.join(""));
-  } else {
-    const hint = item.code ? "Not accepted." : "Undecided. Compare the fine detail. If unsure, leave it: only a dismissal lets this image ship.";
-    $("decision").replaceChildren(hint);
+function drawPeople() {
+  $("matches").hidden = current.findings.length < 2;
+  const buttons = peopleOf(current).map((person) => {
+    const own = ofPerson(current, person);
+    const state = stateOf(current, own, own.map((one) => one.key));
+    const status = state === "undecided" ? element("span", "soft", own[0].strength ?? "") : element("span", state, state);
+    const button = element("button", "", shortName(person ?? ""), element("span", "soft", `×${number(own.length)}`), status);
+    return Object.assign(button, { ariaCurrent: String(person === finding.person), onclick: () => select(current, own[0]) });
+  });
+  $("people").replaceChildren(...buttons);
+  $("people").scrollLeft = $("people").querySelector("[aria-current=true]").offsetLeft - $("people").clientWidth / 3;
+  $("match-number").textContent = `Match ${number(current.findings.indexOf(finding) + 1)} of ${number(current.findings.length)}`;
+}
+
+function twinsSentence(item) {
+  const [files, both] = item.twins.length > 1 ? [`${number(item.twins.length)} other files are`, "all"] : ["Another file is", "both"];
+  return item.twins.length ? `${files} identical to ${item.name}, so a decision applies to ${both}: ${some(item.twins)}.` : "";
+}
+
+function drawNotes() {
+  const notes = [
+    ["bad", stateOf(current) === "disputed" && "Reviewers disagree, so it stays out. Their decisions are below. To settle it, confirm or dismiss it, and withdraw the other side's."],
+    ...[...current.warnings, ...(finding.warnings ?? [])].map((text) => ["bad", text]),
+    ["warn", twinsSentence(current)],
+    ["warn", finding.twins?.length && `The same real image is also stored as ${some(finding.twins)}, and a decision applies there too.`],
+  ];
+  $("notes").replaceChildren(...notes.filter(([, text]) => text).map(([tone, text]) => element("div", `box ${tone}`, text)));
+}
+
+function decisionLine(row, about) {
+  const word = row.id.split("-")[0];
+  const parts = [row.reviewer && ` by ${row.reviewer}`, row.time && ` at ${row.time}`, about && ` (${about})`, row.reason && `: ${row.reason}`];
+  const who = parts.filter(Boolean).join("");
+  if (stands(row)) return element("div", "", element("span", word, word.toUpperCase()), who);
+  return element("div", "soft", `Withdrawn${row.withdrawn_by && ` by ${row.withdrawn_by}`}: `, element("s", "", word + who));
+}
+
+/** The decisions on the finding in view, then those on the item's others. One step on many findings is one line. */
+function drawActions() {
+  const [lines, people] = [new Map(), new Map(current.findings.map((one) => [one.key, one.person]))];
+  for (const key of [finding.key, ...keysOf(current)]) {
+    const about = !people.has(key) ? "in another audit" : key !== finding.key && `a match with ${people.get(key)}`;
+    for (const row of rowsOf(key)) if (!lines.has(row.id + row.decision + row.reason)) lines.set(row.id + row.decision + row.reason, [row, about]);
   }
-  for (const control of document.querySelectorAll(".for-finding")) control.hidden = Boolean(item.code);
-  $("accept").hidden = !item.code;
-  $("clear").hidden = $("reason-button").hidden = !made;
-  $("group").hidden ||= currentGroup().length < 2;
-  $("group-size").textContent = `All ${currentGroup().length.toLocaleString("en")} of this subject:`;
+  const sorted = [...lines.values()].sort(([a], [b]) => objects(b) - objects(a) || stands(b) - stands(a));
+  const hint = stateOf(current) === "undecided" ? HINTS[current.kind] : "";
+  $("decision").replaceChildren(hint, ...sorted.slice(0, MOST_DECISIONS_SHOWN).map((line) => decisionLine(...line)));
+  $("withdraw").hidden = !keysOf(current).some((key) => standing(key).length);
+  const size = currentGroup().length;
+  $("group").hidden ||= size < 2;
+  $("group-size").textContent = `All ${number(size)} ${current.kind === "copy" ? "of this subject" : "in the list"}:`;
 }
 
 function drawProgress() {
-  const counts = { undecided: 0, confirmed: 0, dismissed: 0 };
-  for (const finding of DATA.findings) counts[stateOf(finding)] += 1;
-  const finished = ITEMS.length && ITEMS.every((item) => decisions.has(item.slot));
-  $("finished").hidden = !finished;
-  const accepted = DATA.gaps.filter((gap) => stateOf(gap) === "accepted").length;
-  const findings = Object.entries(counts).map(([state, count]) => `${count.toLocaleString("en")} ${state}`);
-  $("progress").textContent =
-    (DATA.findings.length ? `${countOf(DATA.findings.length, "finding")}: ${findings.join(", ")}. ` : "") +
-    (DATA.gaps.length ? `${accepted} of ${countOf(DATA.gaps.length, "gap")} accepted.` : "");
-  $("last").hidden = !steps.length;
-  $("last-words").textContent = `You ${steps.at(-1)?.words}.`;
+  const states = (...kinds) => ITEMS.filter((item) => kinds.includes(item.kind)).map((item) => stateOf(item));
+  const count = (all, state) => all.filter((one) => one === state).length;
+  const [flagged, spots] = [states("copy", "identifier"), states("spot")];
+  const tally = ["undecided", "confirmed", "dismissed", ...["disputed", "withheld"].filter((state) => count(flagged, state))];
+  const accepted = (all, noun) => all.length && `${number(count(all, "accepted"))} of ${countOf(all.length, noun)} accepted.`;
+  const withheld = spots.length - count(spots, "undecided");
+  const parts = [
+    flagged.length && `${number(flagged.length)} flagged: ${tally.map((state) => `${number(count(flagged, state))} ${state}`).join(", ")}.`,
+    accepted(states("gap"), "gap"),
+    accepted(states("foreign"), "group"),
+    withheld && `${number(withheld)} withheld.`,
+  ];
+  $("progress").textContent = parts.filter(Boolean).join(" ");
+  $("finished").hidden = spots.length === ITEMS.length || ITEMS.some(isOpen);
   $("unsaved").hidden = !storageFailed;
-}
-
-function blink(on) {
-  $("compare").classList.toggle("blinking", on);
-  $("blink").ariaPressed = String(on);
-}
-
-function slide(step) {
-  $("slider").valueAsNumber += step;
-  $("compare").style.setProperty("--split", `${$("slider").value}%`);
-  blink(false);
-}
-
-function toggleWhole() {
-  wholeOf = wholeOf === current ? null : current;
-  drawDetail();
-}
-
-const toggleBlink = () => blink($("blink").ariaPressed !== "true");
-const toggleSize = () => $("pictures").classList.toggle("large");
-
-$("slider").oninput = () => slide(0);
-$("region-button").onclick = toggleWhole;
-$("blink").onclick = toggleBlink;
-for (const frame of document.querySelectorAll(".frame")) {
-  frame.onclick = () => {
-    toggleSize();
-    frame.scrollIntoView({ block: "center" });
-  };
+  $("offer").hidden = !offered.size;
+  $("offer-count").textContent = countOf(offered.size, "dismissal or acceptance", "dismissals or acceptances");
 }

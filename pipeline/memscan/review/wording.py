@@ -1,0 +1,52 @@
+"""What the evidence site says of a match, in plain words."""
+
+from typing import Any
+
+from memscan.core.summary import Summary
+
+STRENGTHS = {"strong": "Strong", "moderate": "Moderate", "weak": "Weak"}  # the strongest first
+# By how much a score must pass the threshold. Each step of 1 is ten times harder to reach by chance.
+_MODERATE_MARGIN, _STRONG_MARGIN = 1, 3
+
+LINEUP = (
+    "The real images are shown at the synthetic one's level of detail. "
+    "Is it clearly more like the closest than like the other people?"
+)
+MATCHES_CUT = (
+    "This image matches more real images than the report lists, so it stays out even if you dismiss them all. "
+    "A scan with a higher max_matches would list the rest."
+)
+
+
+def strength(score: float, summary: Summary) -> str:
+    margin = score - summary.thresholds.score
+    if not summary.verified or margin < _MODERATE_MARGIN:  # a model's estimate alone is never more than weak
+        return "weak"
+    return "moderate" if margin < _STRONG_MARGIN else "strong"
+
+
+def spot_sentence(score: float | None, summary: Summary) -> str:
+    if score is None:
+        return "The scan did not flag this."
+    return f"The scan did not flag this image (score {score:.2g}; flags start at {summary.thresholds.score:.2g})."
+
+
+def changed_sentence(side: str) -> str:
+    return (
+        f"The {'real' if side == 'reference' else side} file has changed or gone since the scan, so it is not shown. "
+        "Ask for a new scan before you decide."
+    )
+
+
+def pose_sentence(pair: dict[str, Any]) -> str:
+    if pair.get("align_xx") is None:
+        return ""
+    turn, zoom = abs(pair["rotation_degrees"] or 0), pair["zoom"] or 1
+    steps = {
+        "mirrored": pair["mirrored"],
+        f"turned {turn:.0f}°": turn >= 1,
+        "resized": abs(zoom - 1) >= 0.02,
+        "inverted (black for white)": pair["inverted"],
+    }
+    taken = " and ".join(step for step, needed in steps.items() if needed)
+    return f"To line up, it was {taken}." if taken else "It lines up without turning or resizing."

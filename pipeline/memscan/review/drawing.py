@@ -24,6 +24,7 @@ class Comparison:
     reference: str | None
     others: list[str] = field(default_factory=list)  # real images of other people, the closest first
     pair: dict[str, Any] | None = None  # its row of pairs.parquet, if it was flagged
+    layercam: bool = False  # it costs as much as all the other pictures together
 
     # Drawing fills these in.
     view: str = "alone"  # which of the page's layouts fits
@@ -52,7 +53,8 @@ class Drawer:
         (site / PICTURES_FOLDER).mkdir()
 
     def draw(self, batch: list[Job]) -> int:
-        compared = [(job[0], (shown.reference, shown.synthetic)) for job in batch if (shown := self._compare(*job))]
+        explained = [(job[0], self._compare(*job)) for job in batch]
+        compared = [(one, (shown.reference, shown.synthetic)) for one, shown in explained if shown and one.layercam]
         if self.layercam:
             maps = self.layercam.maps([pair for _, pair in compared])
             for (comparison, pair), pair_maps in zip(compared, maps, strict=True):

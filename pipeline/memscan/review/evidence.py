@@ -1,6 +1,5 @@
 """Read the audited images again, and have each comparison drawn."""
 
-import io
 import os
 import tempfile
 from collections import defaultdict, deque
@@ -99,20 +98,21 @@ class _References:
 
     def __init__(self, scratch: IO[bytes]) -> None:
         self.scratch = scratch
-        self.places: dict[str, tuple[int, int]] = {}  # length and offset
+        self.places: dict[str, tuple[int, int, np.dtype, tuple[int, ...]]] = {}  # length, offset, type and shape
 
     def load(self, audit: Audit, comparisons: list[Comparison]) -> None:
         compared = {comparison.reference for comparison in comparisons if comparison.reference}
         others = {other for comparison in comparisons for other in comparison.others}
         for image, pixels in _audited_pixels(audit, "reference", compared | others):
             if pixels is not None:
-                start = self.scratch.tell()
-                np.save(self.scratch, pixels if image in compared else pictures.plain(pixels))
-                self.places[image] = (self.scratch.tell() - start, start)
+                kept = pixels if image in compared else pictures.plain(pixels)
+                self.places[image] = (kept.nbytes, self.scratch.tell(), kept.dtype, kept.shape)
+                self.scratch.write(kept.tobytes())
         self.scratch.flush()
 
     def get(self, image: str) -> np.ndarray | None:
         """None if its file has changed or gone."""
         if image not in self.places:
             return None
-        return np.load(io.BytesIO(os.pread(self.scratch.fileno(), *self.places[image])))
+        length, offset, dtype, shape = self.places[image]
+        return np.frombuffer(os.pread(self.scratch.fileno(), length, offset), dtype).reshape(shape)

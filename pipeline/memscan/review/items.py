@@ -61,6 +61,8 @@ def copy_items(audit: Audit) -> list[Item]:
     for sha256, rows in _grouped(pairs.to_dicts(), content).items():
         name, *twins = _distinct(rows, "synthetic_entry")
         findings = [_match(same, audit.report.summary) for same in _grouped(rows, "key").values()]
+        for strongest, *_ in _grouped(findings, "person").values():
+            strongest["comparison"].layercam = True
         warnings = [wording.MATCHES_CUT] if any(row["matches_cut"] for row in rows) else []
         items.append(Item("copy", name, findings, sha256, twins, warnings))
     return items

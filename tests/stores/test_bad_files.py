@@ -20,6 +20,7 @@ from memscan.stores import ReadOptions, isolation
 from memscan.stores.decoders import decode
 from support import files
 from support.files import animation, dicom, encode, nifti, npy, parquet, picture, png, tar, tiff, write, zip_archive
+from support.pictures import texture
 
 GREY, STACK = picture(), picture(0, (5, 40, 48))
 WHOLE = {
@@ -42,7 +43,8 @@ WHOLE = {
     "zip": zip_archive({"a.png": png(GREY)}),
     "parquet": files.hugging_face([png(GREY)]),
 }
-ROWS = [",".join(map(str, row)) for row in GREY]
+PICTURE = texture()
+ROWS = [",".join(map(str, row)) for row in PICTURE]
 
 SKIPPED = {
     "README": "Données de test, 2024.\n".encode("latin-1") * 99,
@@ -70,11 +72,11 @@ UNREADABLE = {
     "wrapped.txt": base64.encodebytes(GREY.tobytes()),
     "matrix.csv": "\n".join(ROWS).encode(),
     "named-rows.csv": "\n".join(f"row{number},{row}" for number, row in enumerate(ROWS)).encode(),
-    "matrix.json": json.dumps({"x": GREY.tolist()}, indent=1).encode(),
-    "arrays.parquet": parquet({"x": [GREY.ravel().tolist()]}),
+    "matrix.json": json.dumps({"x": PICTURE.tolist()}, indent=1).encode(),
+    "column.parquet": parquet({"x": PICTURE.ravel()}),
     "encoded.parquet": parquet({"x": [base64.b64encode(png(GREY)).decode()]}),
     "objects.npy": npy(np.array([{}], dtype=object)),
-    "flattened.npy": npy(GREY.ravel()),
+    "flattened.npy": npy(PICTURE.ravel()),
     "two.npy": npy(GREY) * 2,
     "report.dcm": dicom(None, EncapsulatedDocument=b"%PDF"),
 }
@@ -110,9 +112,9 @@ def test_damage_never_raises(suffix, changes):
     data = bytearray(WHOLE[suffix])
     for position, value in changes:
         data[position] = value
-    decoded = decode(f"a.{suffix}", bytes(data), ReadOptions(max_pixels=2**22))
+    decoded = decode(f"a.{suffix}", bytes(data), ReadOptions(max_pixels=2**22, all_axes=True))
     assert bool(decoded.images) != bool(decoded.reason)
-    assert all(image.ndim in (2, 3) and np.isfinite(image).all() for image in decoded.images)
+    assert all(image.pixels.ndim in (2, 3) and np.isfinite(image.pixels).all() for image in decoded.images)
 
 
 def bombs():

@@ -70,7 +70,7 @@ def test_a_thin_volume_is_sliced_where_its_pictures_are(read_one, writer, thin_a
         ((5, 40, 48, 3), lambda array: array),
         ((5, 40, 48, 1), lambda array: array[..., 0]),
         ((3, 40, 48), lambda array: array),
-        ((5, 3, 40, 48), lambda array: array.reshape(15, 40, 48)),
+        ((5, 3, 40, 48), lambda array: np.moveaxis(array, 1, 3)),
         ((2, 1, 5, 40, 48), lambda array: array.reshape(10, 40, 48)),
     ],
 )
@@ -101,4 +101,4 @@ def test_frames_that_a_header_leaves_out_are_read(read_one):
 @pytest.mark.parametrize(("axis", "shape"), [("axial", (40, 50)), ("coronal", (30, 50)), ("sagittal", (30, 40))])
 def test_the_slice_axis_applies_to_an_npy_volume(axis, shape):
     decoded = decode("a.npy", npy(picture(shape=(30, 40, 50))), ReadOptions(slice_axis=axis))
-    assert {image.shape for image in decoded.images} == {shape}
+    assert {image.pixels.shape for image in decoded.images} == {shape}

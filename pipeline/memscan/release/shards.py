@@ -20,8 +20,8 @@ from memscan.stores import ReadOptions, ids, parquet, tars
 from memscan.stores.decoders import sniff
 from memscan.stores.entries import entries
 from memscan.stores.entry import Entry, Request
+from memscan.stores.items import SLACK
 
-SLACK = 256  # bytes that an archive may spend on a member's times and owners; too few for a picture
 _ZIP_HEADER, _ZIP_DIRECTORY_LINE = 30, 46  # bytes in the fixed parts of a member's two records
 
 # The endings of a WebDataset member. A numeric part belongs to the name, as in a DICOM UID or "slice.007.png".

@@ -11,7 +11,7 @@ from memscan.core.errors import MemscanError
 from memscan.stores import ids, tars
 from memscan.stores.decoders import sniff
 from memscan.stores.entry import Entry, Request
-from memscan.stores.items import Status
+from memscan.stores.items import CONTAINER, Status, Text
 
 MAX_NESTING = 3
 _ZIP_ENCRYPTED = 0x1  # a flag bit
@@ -32,14 +32,20 @@ def entries(name: str, stream: IO[bytes], size: int, request: Request) -> Iterat
     if kind == "tar" and request.part:
         return
     stream.seek(0)
-    count = 0
+    count, held = 0, None
+    about = [Text(f"{CONTAINER}gzip header", sniff.gzip_header(head).decode(errors="replace"))]
     try:
-        for entry in _READERS[kind](name, stream, size, request):
+        # What a container says of itself goes with its last entry, so each is held until the next is found.
+        for entry in _READERS[kind](name, stream, size, request, about):
             count += 1
-            yield entry
+            if held:
+                yield held
+            held = entry
     except MemscanError:
         raise
     except Exception as error:  # archive libraries raise errors of many kinds on damaged input
+        if held:
+            yield held
         # Every part meets the same damaged directory, and only the first reports it.
         if request.part == 0 or _directory_opens(kind, stream):
             reason = f"a truncated or damaged {kind} file: {count} entries were read ({type(error).__name__})"
@@ -47,7 +53,10 @@ def entries(name: str, stream: IO[bytes], size: int, request: Request) -> Iterat
             yield _whole(entry_name, stream, size, reason, Status.UNREADABLE, kind)
         return
     if count == 0 and request.part == 0 and request.wanted is Request.wanted:
-        yield _whole(name, stream, size, f"an empty {kind} file", Status.SKIPPED, kind)
+        held = _whole(name, stream, size, f"an empty {kind} file", Status.SKIPPED, kind)
+    if held:
+        held.texts += [text for text in about if text.text.strip() and request.options.ships and request.part == 0]
+        yield held
 
 
 def _directory_opens(kind: str, stream: IO[bytes]) -> bool:
@@ -90,9 +99,11 @@ def _member(name: str, stream: IO[bytes], size: int, request: Request) -> Iterat
     return iter([entry])
 
 
-def _tar(name: str, stream: IO[bytes], size: int, request: Request) -> Iterator[Entry]:
+def _tar(name: str, stream: IO[bytes], size: int, request: Request, about: list[Text]) -> Iterator[Entry]:
     names, files, links = ids.MemberNames(), set(), []
+    notes: dict[str, None] = {}
     for header, content in tars.members(stream):
+        notes |= dict.fromkeys(tars.notes(header))
         if header.isdir():
             continue
         member = f"{name}/{names.add(header.name)}"
@@ -106,6 +117,7 @@ def _tar(name: str, stream: IO[bytes], size: int, request: Request) -> Iterator[
             yield Entry(member, b"", "not a regular file")
         else:
             yield from _member(member, content, header.size, request)
+    about.append(Text(f"{CONTAINER}tar headers", "\n".join(notes)))
     for member, target in links:
         if target in files:
             yield Entry(member, b"", "a link to another member, which is read", Status.SKIPPED, "link")
@@ -113,13 +125,16 @@ def _tar(name: str, stream: IO[bytes], size: int, request: Request) -> Iterator[
             yield Entry(member, b"", "a link to something that is not a file of this archive", format="link")
 
 
-def _zip(name: str, stream: IO[bytes], size: int, request: Request) -> Iterator[Entry]:
+def _zip(name: str, stream: IO[bytes], size: int, request: Request, about: list[Text]) -> Iterator[Entry]:
     with zipfile.ZipFile(stream) as archive:
         headers = [header for header in archive.infolist() if header.file_size or not header.is_dir()]
         if any(header.filename.endswith("/data.pkl") for header in headers):
             if request.part == 0:
                 yield _whole(name, stream, size, "a PyTorch file, which isn't opened", Status.UNREADABLE, "pytorch")
             return
+        comments = b"\n".join([archive.comment, *(header.comment for header in archive.infolist() if header.comment)])
+        folders = [header.filename for header in archive.infolist() if header.is_dir()]
+        about.append(Text(f"{CONTAINER}zip directory", "\n".join([comments.decode(errors="replace"), *folders])))
         names, share = ids.MemberNames(), request.share(len(headers))
         for index, header in enumerate(sorted(headers, key=lambda header: header.header_offset)):
             member = f"{name}/{names.add(header.filename)}"
@@ -140,17 +155,21 @@ def _zip(name: str, stream: IO[bytes], size: int, request: Request) -> Iterator[
             yield from found
 
 
-def _parquet(name: str, stream: IO[bytes], size: int, request: Request) -> Iterator[Entry]:
-    from memscan.stores import parquet
+def _parquet(name: str, stream: IO[bytes], size: int, request: Request, about: list[Text]) -> Iterator[Entry]:
+    from memscan.stores import parquet, parquet_text
 
     file = parquet.open_file(stream)
-    if parquet.image_columns(file):
+    columns = parquet.image_columns(file)
+    about += parquet_text.metadata(file)
+    if columns:
         yield from parquet.cells(name, file, request)
     if request.part == 0:
-        if reason := parquet.hidden_picture(file):
+        if reason := parquet_text.hidden_picture(file, columns):
             yield _whole(name, stream, size, reason, Status.UNREADABLE, "parquet")
-        elif not parquet.image_columns(file):
-            yield _whole(name, stream, size, "a table without images", Status.SKIPPED, "parquet")
+        elif not columns:
+            table = _whole(name, stream, size, "a table without images", Status.SKIPPED, "parquet")
+            table.texts += parquet_text.columns(file) if request.options.ships else []
+            yield table
 
 
 _READERS = {"tar": _tar, "zip": _zip, "parquet": _parquet}

@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from memscan.stores.items import ReadOptions, Status
+from memscan.stores.items import ReadOptions, Status, Text
 
 
 @dataclass
@@ -18,6 +18,7 @@ class Entry:
     format: str = "unknown"
     subject: str | None = None
     digest: str | None = None  # of bytes that were too many to keep
+    texts: list[Text] = field(default_factory=list)  # what its container says about it, in a release
 
     def sha256(self) -> str | None:
         return self.digest if self.data is None else hashlib.sha256(self.data).hexdigest()

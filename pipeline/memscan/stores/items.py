@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
@@ -9,7 +10,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 MIN_SIDE = 24  # pixels
+SLACK = 256  # bytes that are too few for a picture
 MAX_PIXELS = 2**30  # in one entry, over all its slices and frames
+
+# The start of a Text's place, where the text is not among the bytes of its entry.
+CONTAINER, COLUMN, PATH = "container ", "column ", "path"
 
 SubjectSource = Literal["pattern", "manifest", "dicom", "file"]
 
@@ -29,6 +34,32 @@ class Listed(NamedTuple):
     size: int
     version: str
     subject: str | None = None
+
+
+class Box(NamedTuple):
+    """Pixels of a decoded image, from its top left corner."""
+
+    x: int
+    y: int
+    width: int
+    height: int
+
+    def of(self, image: np.ndarray) -> np.ndarray:
+        return image[self.y : self.y + self.height, self.x : self.x + self.width]
+
+    def inside(self, outer: "Box") -> "Box":
+        """This box of `outer`, in the coordinates that `outer` is in."""
+        return self._replace(x=self.x + outer.x, y=self.y + outer.y)
+
+
+class Text(NamedTuple):
+    place: str  # such as "DICOM StudyDescription"
+    text: str
+
+
+class Identifier(NamedTuple):
+    kind: str  # such as "PatientID"
+    value: str
 
 
 @dataclass(frozen=True)
@@ -57,11 +88,21 @@ class Item:
     reason: str | None
     subject: str
     subject_source: SubjectSource
-    frames: int  # images in this entry, extra views included
+    frames: int  # images that share one false-flag budget: a volume's slices and extra views, or this one alone
     format: str
     changed: bool = False
     extra_view: bool = False
     pixels: np.ndarray | None = field(default=None, repr=False, compare=False)  # H×W or H×W×C, if scored
+    part: str | None = None  # what it is, unless it is the entry's own image: "panel", "DICOM icon", an array's name
+    part_of: str | None = None  # the id of the image that it was cut or restored from
+    box: Box | None = None  # where it lies in that image
+    row: int | None = None  # its place in a batch, if the batch can be written again without it
+    rows: int | None = None  # the length of that batch, or of an array of labels
+    accounted_for: bool = False  # other rows show what it holds, or it can't be a picture: so it is never foreign
+    look: str | None = None  # of an image in a release, in a few words
+    # On an entry's first Item alone:
+    texts: Sequence[Text] = field(default=(), repr=False, compare=False)  # of a release
+    identifiers: Sequence[Identifier] = field(default=(), repr=False, compare=False)  # from its header
 
 
 @dataclass(frozen=True)
@@ -69,8 +110,15 @@ class ReadOptions:
     slice_axis: str = "axial"
     max_pixels: int = MAX_PIXELS
     subject_pattern: str | None = None
-    all_axes: bool = False
+    all_axes: bool = False  # as a release is read: see `ships`
     isolated: bool = False
+    sizes: Sequence[Sequence[int]] = ()  # the heights and widths that a flattened batch may have had
+    format_version: int = 2  # of the report whose ids are wanted
+
+    @property
+    def ships(self) -> bool:
+        """Whatever ships can leak, so a release's other axes, embedded pictures, spare bytes and text are read too."""
+        return self.all_axes and self.format_version > 1
 
     @property
     def max_bytes(self) -> int:

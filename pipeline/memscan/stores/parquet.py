@@ -1,6 +1,7 @@
-"""Images in Parquet cells: binary columns, and the Hugging Face struct of `bytes` and `path`, alone or in lists."""
+"""Images in Parquet cells: binary columns, the Hugging Face struct of `bytes` and `path`, and arrays of numbers."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import IO, Any
 
 import pyarrow as pa
@@ -8,10 +9,11 @@ import pyarrow.parquet as pq
 
 from memscan.core.errors import InputError
 from memscan.storage.location import Location
-from memscan.stores import ids
-from memscan.stores.decoders import text
+from memscan.stores import ids, parquet_text
+from memscan.stores.content.numbers import MIN_NUMBERS
+from memscan.stores.decoders import npy
 from memscan.stores.entry import Entry, Request
-from memscan.stores.items import MIN_SIDE, Status
+from memscan.stores.items import Status
 from memscan.stores.tables import SUBJECT_NAMES, find_columns
 
 _BATCH_BYTES = 16 * 2**20
@@ -42,7 +44,41 @@ def _has_bytes(kind: pa.DataType) -> bool:
 
 
 def image_columns(file: pq.ParquetFile) -> list[str]:
-    return [field.name for field in file.schema_arrow if _has_bytes(field.type)]
+    """Those with bytes, and then those whose cells are arrays of enough numbers for a picture."""
+    fields, long = list(file.schema_arrow), set()
+    for group in map(file.metadata.row_group, range(file.num_row_groups)):
+        for column in map(group.column, range(group.num_columns)):
+            if column.num_values >= MIN_NUMBERS * max(group.num_rows, 1):
+                long.add(column.path_in_schema)
+    arrays = (
+        field for field in fields if _is_array(field.type) and any(path.startswith(f"{field.name}.") for path in long)
+    )
+    return [field.name for field in fields if _has_bytes(field.type)] + [field.name for field in arrays]
+
+
+def _is_array(kind: pa.DataType, depth: int = 0) -> bool:
+    if isinstance(kind, pa.BaseExtensionType):
+        return _is_array(kind.storage_type, depth)
+    if isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        return _is_array(kind.value_type, depth + 1)
+    return depth > 0 and parquet_text.is_number(kind)
+
+
+def _as_npy(column: pa.Array, row: int) -> bytes | None:
+    """A cell of nested lists, as the file that its sha256 is of."""
+    if not column[row].is_valid:
+        return None
+    values, shape = column.slice(row, 1), []
+    if isinstance(values, pa.FixedShapeTensorArray):
+        return npy.to_bytes(values.to_numpy_ndarray()[0])
+    values = values.storage if isinstance(values, pa.ExtensionArray) else values
+    while _is_array(values.type):
+        shape.append(set(values.value_lengths().to_pylist()))
+        values = values.flatten()
+    array = values.to_numpy(zero_copy_only=False)
+    array = array.astype(float) if array.dtype.kind == "O" else array
+    even = all(len(lengths) == 1 and None not in lengths for lengths in shape)
+    return npy.to_bytes(array.reshape([lengths.pop() for lengths in shape]) if even else array)
 
 
 def _blobs(value: Any, place: str = "") -> Iterator[tuple[str, bytes | None]]:
@@ -59,6 +95,7 @@ def _blobs(value: Any, place: str = "") -> Iterator[tuple[str, bytes | None]]:
 def cells(name: str, file: pq.ParquetFile, request: Request) -> Iterator[Entry]:
     """`x.parquet#5` is row 5 of the first image column. Other columns and list items are `x.parquet/mask/0#5`."""
     columns, header = image_columns(file), file.schema_arrow.names
+    arrays = [field.name for field in file.schema_arrow if field.name in columns and not _has_bytes(field.type)]
     subjects = [header[index] for index in find_columns(header, {"subject": SUBJECT_NAMES}).values()]
     share, end = request.share(file.num_row_groups), 0
     for number in range(file.num_row_groups):
@@ -72,10 +109,14 @@ def cells(name: str, file: pq.ParquetFile, request: Request) -> Iterator[Entry]:
             continue
         rows = min(max(_BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1), _BATCH_ROWS)
         try:
-            for batch in file.iter_batches(rows, [number], sorted({*columns, *subjects}), use_threads=False):
-                for values in batch.to_pylist():
+            wanted = None if request.options.ships else sorted({*columns, *subjects})
+            for batch in file.iter_batches(rows, [number], wanted, use_threads=False):
+                for index, values in enumerate(batch.drop_columns(arrays).to_pylist() or [{}] * len(batch)):
+                    texts = parquet_text.cells(values) if request.options.ships else []
+                    values = values | {column: _as_npy(batch[column], index) for column in arrays}
                     subject = values[subjects[0]] if subjects else None
-                    yield from _row(name, row, [(column, values[column]) for column in columns], subject)
+                    first, *others = _row(name, row, [(column, values[column]) for column in columns], subject)
+                    yield from (replace(first, texts=texts), *others)
                     row += 1
         except (pa.ArrowException, OSError):
             yield from (Entry(f"{name}#{index}", None, "its row group is damaged") for index in range(row, end))
@@ -93,22 +134,3 @@ def _row(name: str, row: int, values: list[tuple[str, Any]], subject: Any) -> It
         yield Entry(entry, data, reason, subject=subject)
     if not found:
         yield Entry(f"{name}#{row}", b"", "the row holds no image", Status.UNREADABLE, subject=subject)
-
-
-def hidden_picture(file: pq.ParquetFile) -> str | None:
-    """Why the columns without bytes may carry pictures all the same, if they may."""
-    others = [field for field in file.schema_arrow if not _has_bytes(field.type)]
-    if len(others) >= MIN_SIDE**2:
-        return "a table wide enough to hold a picture in each row"
-    for number in range(file.num_row_groups):
-        group = file.metadata.row_group(number)
-        for column in map(group.column, range(group.num_columns)):
-            if column.physical_type != "BYTE_ARRAY" and column.num_values >= MIN_SIDE**2 * max(group.num_rows, 1):
-                return "a table with arrays of numbers, which can hold pictures"
-    strings = [field.name for field in others if field.type in (pa.string(), pa.large_string(), pa.string_view())]
-    for batch in file.iter_batches(1024, columns=strings, use_threads=False) if strings else ():
-        for column in batch.columns:
-            for value in column.to_pylist():
-                if value and len(value) > 64 and (reason := text.hidden_picture(value.encode())):
-                    return f"a table with {reason}"
-    return None

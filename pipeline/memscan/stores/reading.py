@@ -3,27 +3,24 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from memscan.core.errors import InputError, MemscanError
 from memscan.storage.location import Location
 from memscan.stores import ids
+from memscan.stores.content.looks import look_of
 from memscan.stores.decoders import Decoded, decode
-from memscan.stores.decoders.pixels import judge
+from memscan.stores.decoders.parts import SHEET
+from memscan.stores.decoders.pixels import Picture, judge
 from memscan.stores.entries import entries
 from memscan.stores.entry import Entry, Request
+from memscan.stores.identifiers.words import is_placeholder, path_of
 from memscan.stores.items import Item, Listed, ReadOptions, Status, SubjectSource, Unit
 from memscan.stores.sources import UNLISTED, Source, open_sources
 from memscan.stores.store import Store
 
 Decoder = Callable[[str, bytes, ReadOptions], Decoded]
-
-_PLACEHOLDER = re.compile(
-    r"0*|x+|anon(ymous|ymi[sz]ed|ym)?|unknown|none|null|na|nan|no(id|name)|removed|redacted|deidentified|dummy|test"
-    r"|(patient|subject)?(id)?"
-)
 
 
 def read_unit(store: Store, unit: Unit, **options: Any) -> Iterator[Item]:
@@ -67,18 +64,22 @@ def read_image(spec: str | Path, **options: Any) -> Item:
     file = _file_holding(target)
     name, rest = ids.escape(file.name), str(target).removeprefix(str(file))
     store, image = Store("file", file, file.parent), name + rest
-    item = None
-    if rest:
-        item = next(read_images(store, {name: [image]}, **options))
-    if item is None or item.sha256 is None:
+    item = next(read_images(store, {name: [image]}, **options))
+    if item.sha256 is None:
         # No such id: say what is there, and let `#0` stand for a file's only image.
         found = read_unit(store, Unit(0, [Listed(name, UNLISTED, "")]), **options)
         inside = (other for other in found if not rest or other.entry in (image, ids.without_number(image)))
-        first, second = next(inside, None), next(inside, None)
+        first = next(inside, None)
+        next_entry, count = None, 1
+        for other in inside:
+            if first and other.entry != first.entry:
+                next_entry = other
+                break
+            count += 1
         if first is None:
             raise InputError(f"{file} holds no {rest.lstrip('/')}")
-        if second is not None:
-            which = f"{first.frames} images" if first.frames > 1 else "several images"
+        if next_entry or count > 1:
+            which = "several images" if next_entry else f"{count} images"
             raise InputError(f"{file} holds {which}: name one, such as {file.parent / first.id}")
         if first.status is Status.SCORED and image not in (name, first.id, f"{first.id}#0"):
             raise InputError(f"{file} holds no {rest.lstrip('/')}")
@@ -149,26 +150,44 @@ def _items(
         decoded = Decoded(entry.format, status=entry.status, reason=entry.reason)
     else:
         decoded = decoder(entry.id, entry.data, options)
-    images = [*decoded.images, *decoded.extra_views]
     listed_subject = entry.subject or source.listed.subject
-    subject = _subject(entry.id, entry.id, options.subject_pattern, listed_subject, decoded.patient)
-    common = Item(
-        *(entry.id, source.listed.file, entry.id, entry.sha256(), decoded.status, decoded.reason, *subject),
-        *(len(images), decoded.format, source.changed()),
-    )
-    if not images and (only is None or entry.id in only):
-        yield common
-    for number, image in enumerate(images):
-        item = replace(common, id=f"{entry.id}#{number}") if len(images) > 1 else common
-        if only is not None and item.id not in only:
+    patient = next((value for kind, value in decoded.identifiers if kind == "PatientID"), None)
+    subject = _subject(entry.id, entry.id, options.subject_pattern, listed_subject, patient)
+    shared = source.listed.file, entry.id, entry.sha256(), decoded.status, decoded.reason, *subject
+    changed = source.changed()
+    pictures: list[Picture | None] = [*decoded.images, *decoded.parts] if decoded.images else [None, *decoded.parts]
+
+    def id_of(number: int) -> str:
+        return entry.id if number == 0 and len(decoded.images) <= 1 else f"{entry.id}#{number}"
+
+    first, texts = True, [path_of(entry.id), *entry.texts, *decoded.texts] if options.ships else []
+    for number, picture in enumerate(pictures):
+        if only is not None and id_of(number) not in only:
             continue
-        if options.subject_pattern is not None:
-            item.subject, item.subject_source = _subject(item.id, entry.id, options.subject_pattern)
+        # In a reference, a sheet would match any other sheet by its layout, so only its panels are read.
+        if picture and picture.part == SHEET and only is None and not options.ships:
+            continue
+        item = Item(id_of(number), *shared, 0, decoded.format, changed, rows=decoded.rows)
+        if first:
+            item.texts, item.identifiers, first = texts, decoded.identifiers, False
+        if picture:
+            _fill(item, picture, None if picture.part_of is None else id_of(picture.part_of))
+        if item.pixels is not None and options.ships:
+            item.look = look_of(item.pixels)
+        if picture and options.subject_pattern is not None:
+            named = item.id if number < len(decoded.images) else item.part_of or entry.id
+            item.subject, item.subject_source = _subject(named, entry.id, options.subject_pattern)
             if item.subject_source != "pattern":
-                raise InputError(f"the subject pattern '{options.subject_pattern}' finds no subject in {item.id}")
-        item.extra_view = number >= len(decoded.images)
-        item.status, item.reason, item.pixels = judge(image)
+                raise InputError(f"the subject pattern '{options.subject_pattern}' finds no subject in {named}")
         yield item
+
+
+def _fill(item: Item, picture: Picture, part_of: str | None) -> None:
+    item.frames, item.extra_view, item.accounted_for = picture.frames, picture.extra_view, picture.accounted_for
+    item.part, item.part_of, item.box = picture.part, part_of, picture.box
+    item.row, item.rows = picture.row, picture.rows or item.rows
+    unread = Status.UNREADABLE, picture.problem, None
+    item.status, item.reason, item.pixels = unread if picture.pixels is None else judge(picture.pixels)
 
 
 def _subject(
@@ -178,6 +197,6 @@ def _subject(
         return found[1], "pattern"
     if listed:
         return listed, "manifest"
-    if patient and not _PLACEHOLDER.fullmatch(re.sub(r"[\W_]", "", patient).lower()):
+    if patient and not is_placeholder(patient):
         return patient, "dicom"
     return entry, "file"

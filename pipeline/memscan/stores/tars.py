@@ -12,6 +12,7 @@ _EXTENDED_HEADERS = (
     *(tarfile.XHDTYPE, tarfile.XGLTYPE, tarfile.SOLARIS_XHDTYPE),
     *(tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK),
 )
+_PLAIN_ATTRIBUTES = ("path", "time", "size", "id")
 
 
 def members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
@@ -46,6 +47,13 @@ def members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | No
         while (header := archive.next()) is not None:
             archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every header
             yield header, None if header.issym() or header.islnk() else archive.extractfile(header)
+
+
+def notes(header: tarfile.TarInfo) -> list[str]:
+    """The text of a header that is in no entry's id."""
+    attributes = (f"{key} {value}" for key, value in header.pax_headers.items() if not key.endswith(_PLAIN_ATTRIBUTES))
+    texts = [header.uname, header.gname, *attributes, header.name if header.isdir() else ""]
+    return [text.encode(errors="replace").decode() for text in texts]
 
 
 def link_target(link: tarfile.TarInfo) -> str:

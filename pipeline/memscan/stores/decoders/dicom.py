@@ -3,19 +3,24 @@
 import io
 import warnings
 import zlib
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pydicom
 from pydicom import uid
 from pydicom.pixels import apply_color_lut, get_decoder
-from pydicom.pixels.utils import as_pixel_options
+from pydicom.pixels.utils import as_pixel_options, get_expected_length, get_nr_frames
 
-from memscan.stores.decoders import dicom_codecs, sniff
+from memscan.stores.decoders import dicom_codecs, dicom_headers, sniff
 from memscan.stores.decoders.pixels import (
+    AFTER_THE_END,
     MAX_IMAGES,
     MAX_PACKING_RATIO,
     Decoded,
+    Extra,
+    Picture,
     RefusedError,
     check_size,
     from_frames,
@@ -23,9 +28,8 @@ from memscan.stores.decoders.pixels import (
     numeric,
     rescaled,
 )
-from memscan.stores.items import ReadOptions, Status
+from memscan.stores.items import SLACK, ReadOptions, Status
 
-_PIXELS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _OPAQUE_BYTES = 2**16  # a binary element of this size, in a file without pixels, may be a picture
 _MAX_INFLATED = 256 * 2**20
 _INFLATE_CHUNK = 2**14  # small, since deflate can expand it a thousandfold
@@ -38,13 +42,60 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
         warnings.simplefilter("ignore")  # pydicom's warnings quote header values, which are patient data
         _check_deflated(data, options)
         dataset = pydicom.dcmread(io.BytesIO(data), force=True)
-        if any(name in dataset for name in _PIXELS):
-            decoded = from_frames(kind, _frames(dataset, options), options)
-        else:
+        has_pixels = any(name in dataset for name in dicom_headers.PIXELS)
+        if not has_pixels:
             _check_pixelless(dataset, len(data))
-            decoded = Decoded(kind, status=Status.SKIPPED, reason="a DICOM file without pixels")
-        decoded.patient = str(dataset.get("PatientID") or "").strip()
+        elif "TransferSyntaxUID" not in dataset.file_meta:
+            implicit = dataset.original_encoding[0]
+            dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
+        syntax = dataset.file_meta.get("TransferSyntaxUID", uid.ExplicitVRLittleEndian)
+        header = dicom_headers.read_header(dataset, len(data)) if options.ships else dicom_headers.Header()
+        decoded = Decoded(
+            kind, extras=header.extras, texts=header.texts, identifiers=dicom_headers.identifiers(dataset)
+        )
+        if has_pixels:
+            decoded.images = from_frames(_frames(dataset, syntax, options), options)
+            decoded.extras += _beyond_the_pixels(dataset, syntax) if options.ships else []
+        else:
+            _check_for_documents(dataset, options)
+            decoded.status, decoded.reason = Status.SKIPPED, "a DICOM file without pixels"
+        if header.unread > SLACK:
+            decoded.parts.append(Picture(None, AFTER_THE_END, f"{header.unread:,} bytes outside its DICOM elements"))
+        for item in header.icons:
+            encapsulated = "PixelData" in item and item["PixelData"].is_undefined_length
+            own = syntax if encapsulated or not syntax.is_compressed else uid.ExplicitVRLittleEndian
+            decoded.parts += _beside("DICOM icon", partial(_frames, item, own, options))
+        for item, group in header.overlays:
+            decoded.parts += _beside("DICOM overlay", partial(_overlay, item, group, options))
         return decoded
+
+
+def _beside(part: str, read: Callable[[], list[np.ndarray]]) -> list[Picture]:
+    try:
+        return [Picture(frame, part) for frame in read()]
+    except (AttributeError, KeyError, ValueError, RuntimeError, RefusedError):
+        return [Picture(None, part, f"a {part} that can't be decoded")]
+
+
+def _overlay(dataset: Any, group: int, options: ReadOptions) -> list[np.ndarray]:
+    check_size([8 * len(dataset[group, dicom_headers.OVERLAY_DATA].value)], options)
+    bits = dataset.overlay_array(group)
+    return list(numeric(bits.astype(bool)).reshape(-1, *bits.shape[-2:]))
+
+
+def _beyond_the_pixels(dataset: Any, syntax: uid.UID) -> list[Extra]:
+    """What a decoder passes over in the pixel data: bytes after the last frame, and the bits above BitsStored."""
+    if syntax.is_compressed or "PixelData" not in dataset:
+        return []
+    data, stored = dataset.PixelData, dataset.get("BitsStored")
+    frame = get_expected_length(dataset) // get_nr_frames(dataset, warn=False)
+    whole = len(data) - len(data) % frame if dataset.BitsAllocated > 1 else get_expected_length(dataset)
+    extras = [Extra(AFTER_THE_END, data[whole:])]
+    if dataset.BitsAllocated == 16 and stored and stored < 16 and not dataset.get("PixelRepresentation"):
+        words = np.frombuffer(data, "<u2" if syntax.is_little_endian else ">u2", whole // 2)
+        if words.max() >> stored:
+            extras.append(Extra("DICOM bits above BitsStored", (words >> stored).astype(np.uint8).tobytes()))
+    return extras
 
 
 def _check_deflated(data: bytes, options: ReadOptions) -> None:
@@ -69,17 +120,20 @@ def _check_pixelless(dataset: Any, size: int) -> None:
     deflated = dataset.file_meta.get("TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian
     if last.is_raw and last.length != _UNDEFINED_LENGTH and not deflated and last.value_tell + last.length != size:
         raise RefusedError("a truncated dicom file")
+
+
+def _check_for_documents(dataset: Any, options: ReadOptions) -> None:
+    """In a release, overlays and large elements are examined one by one instead."""
     for element in dataset.iterall():
         large = isinstance(element.value, bytes) and len(element.value) >= _OPAQUE_BYTES
-        if large or element.keyword in ("EncapsulatedDocument", "OverlayData"):
+        if element.keyword == "EncapsulatedDocument" or (
+            (large or element.keyword == "OverlayData") and not options.ships
+        ):
             raise RefusedError("a DICOM file with a document or other data that may hold a picture")
 
 
-def _frames(dataset: Any, options: ReadOptions) -> list[np.ndarray]:
-    if "TransferSyntaxUID" not in dataset.file_meta:
-        implicit = dataset.original_encoding[0]
-        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else uid.ExplicitVRLittleEndian
-    syntax, layout = dataset.file_meta.TransferSyntaxUID, as_pixel_options(dataset)
+def _frames(dataset: Any, syntax: uid.UID, options: ReadOptions) -> list[np.ndarray]:
+    layout = as_pixel_options(dataset)
     shape = (layout["rows"], layout["columns"])
     check_size((layout["number_of_frames"], *shape), options)
     if layout["number_of_frames"] > MAX_IMAGES:

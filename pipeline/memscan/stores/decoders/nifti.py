@@ -9,7 +9,10 @@ import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
 from memscan.stores.decoders.pixels import (
+    AFTER_THE_END,
     Decoded,
+    Expected,
+    Extra,
     RefusedError,
     check_size,
     numeric,
@@ -17,6 +20,7 @@ from memscan.stores.decoders.pixels import (
     rescaled,
     slices,
     usable_plane,
+    volume_of,
 )
 from memscan.stores.items import ReadOptions
 
@@ -59,7 +63,13 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
     plane = usable_plane(volume.shape, _PLANES[options.slice_axis], _SPACE)
     extra_views = other_views(volume, plane, _SPACE, colour) if options.all_axes else []
     # Anterior or superior goes on top.
-    return Decoded(kind, [image[::-1] for image in slices(volume, plane, colour)], [view[::-1] for view in extra_views])
+    images = volume_of([image[::-1] for image in slices(volume, plane, colour)], [view[::-1] for view in extra_views])
+    extras = [
+        *(Extra(f"NIfTI {name}", header[name].tobytes()) for name in header if header[name].dtype.kind == "S"),
+        Extra("NIfTI extension", data[header.single_vox_offset : _offset(header)], Expected.RECORDS),
+        Extra(AFTER_THE_END, data[claimed_bytes(data, options) :]),
+    ]
+    return Decoded(kind, images, extras=extras)
 
 
 def _orientation(header: Any) -> np.ndarray:

@@ -3,32 +3,80 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
-from memscan.stores.items import MIN_SIDE, ReadOptions, Status
+from memscan.stores.content.stacks import is_batch
+from memscan.stores.items import MIN_SIDE, Box, Identifier, ReadOptions, Status, Text
 
 MAX_IMAGES = 2**20  # in one entry: each is a row of the report, however few pixels it has
+AFTER_THE_END, PROFILE = "data after the image's end", "colour profile"  # places of an Extra
 MAX_PACKING_RATIO = 100  # a large file that unpacks to more than this many times its size is refused
 _SLOPE_RANGE = 1e20  # float32 loses the stored values under a steeper or flatter slope
 _MAX_OFFSET_STEPS = 2**20  # and under an intercept of more steps than this
 
 
 @dataclass
+class Picture:
+    """H×W or H×W×C pixels, or the `problem` of something that may be a picture. Item explains the other fields."""
+
+    pixels: np.ndarray | None
+    part: str | None = None
+    problem: str | None = None
+    frames: int = 1
+    extra_view: bool = False
+    part_of: int | None = None  # a picture's number
+    box: Box | None = None
+    row: int | None = None
+    rows: int | None = None
+    accounted_for: bool = False
+
+
+class Expected(Enum):
+    """What ordinary files keep in a place beside their pixels."""
+
+    NOTHING = auto()  # at most text
+    RECORDS = auto()  # a header's fields, but nothing compressed
+    TABLE = auto()  # numbers of any kind, such as a colour profile's
+
+
+class Extra(NamedTuple):
+    """Bytes of a file that are not its pixels."""
+
+    place: str
+    data: bytes
+    expected: Expected = Expected.NOTHING
+
+
+@dataclass
 class Decoded:
-    """Images, H×W or H×W×C. Without any, `status` and `reason` say why."""
+    """What an entry holds. Without `images`, `status` and `reason` say why."""
 
     format: str
-    images: list[np.ndarray] = field(default_factory=list)
-    extra_views: list[np.ndarray] = field(default_factory=list)
-    patient: str | None = None
+    images: list[Picture] = field(default_factory=list)
+    parts: list[Picture] = field(default_factory=list)  # found in or beside the images, and numbered after them
+    extras: list[Extra] = field(default_factory=list)  # still to be examined
+    texts: list[Text] = field(default_factory=list)
+    identifiers: list[Identifier] = field(default_factory=list)
+    rows: int | None = None  # the length of its arrays, if they are labels and not images
     status: Status = Status.UNREADABLE
     reason: str | None = None
 
 
 class RefusedError(Exception):
     """A file won't be decoded. The message is the reason in the report."""
+
+
+def outside(data: bytes, spans: Iterable[tuple[int, int]]) -> bytes:
+    """The bytes that lie in none of the spans, each an offset and a length."""
+    pieces, at = [], 0
+    for offset, length in sorted(spans):
+        pieces.append(data[at:offset])
+        at = max(at, offset + length)
+    return b"".join([*pieces, data[at:]])
 
 
 def check_size(shape: Iterable[int], options: ReadOptions) -> None:
@@ -123,13 +171,22 @@ def other_views(array: np.ndarray, plane: Sequence[int], axes: Iterable[int], co
     return [view for pair in planes for view in slices(array, pair, colour) if not is_flat(view)]
 
 
-def from_frames(kind: str, frames: list[np.ndarray], options: ReadOptions) -> Decoded:
-    """Frames or pages, which are also a volume if they are many and alike."""
-    decoded = Decoded(kind, frames)
-    if len(frames) >= MIN_SIDE and len({(frame.shape, frame.dtype) for frame in frames}) == 1:
+def volume_of(images: list[np.ndarray], extra_views: Sequence[np.ndarray] = ()) -> list[Picture]:
+    frames = len(images) + len(extra_views)
+    return [
+        Picture(image, frames=frames, extra_view=n >= len(images)) for n, image in enumerate([*images, *extra_views])
+    ]
+
+
+def from_frames(frames: list[np.ndarray], options: ReadOptions, may_be_batch: bool = False) -> list[Picture]:
+    """Frames or pages: separate images, or a volume's slices."""
+    alike = len({(frame.shape, frame.dtype) for frame in frames}) == 1
+    if len(frames) == 1 or (may_be_batch and options.format_version > 1 and (not alike or is_batch(frames))):
+        return list(map(Picture, frames))
+    if len(frames) >= MIN_SIDE and alike:
         plane = usable_plane((len(frames), *frames[0].shape), (1, 2), range(3))
         if options.all_axes or plane != (1, 2):
             volume, colour = np.stack(frames), frames[0].ndim == 3
-            decoded.images = slices(volume, plane, colour)
-            decoded.extra_views = other_views(volume, plane, range(3), colour) if options.all_axes else []
-    return decoded
+            views = other_views(volume, plane, range(3), colour) if options.all_axes else []
+            return volume_of(slices(volume, plane, colour), views)
+    return volume_of(frames)

@@ -10,11 +10,29 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image, ImageFile
 
-from memscan.stores.decoders.pixels import MAX_IMAGES, Decoded, RefusedError, check_size, numeric, upright
+from memscan.stores.decoders import segments
+from memscan.stores.decoders.pixels import (
+    AFTER_THE_END,
+    MAX_IMAGES,
+    PROFILE,
+    Decoded,
+    Expected,
+    Extra,
+    RefusedError,
+    check_size,
+    from_frames,
+    numeric,
+    upright,
+)
 from memscan.stores.items import ReadOptions
 
 _ORIENTATION = 0x0112
 _PNG_BIT_DEPTH = 24  # its offset in the file
+_AVIF_EXTRAS = (
+    ("exif", "EXIF", Expected.RECORDS),
+    ("xmp", "XMP", Expected.NOTHING),
+    ("icc_profile", PROFILE, Expected.TABLE),
+)
 _PILLOW_LIMIT = threading.RLock()
 
 
@@ -40,20 +58,41 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
         if count > MAX_IMAGES:
             raise RefusedError(f"it holds more than {MAX_IMAGES:,} images")
         if kind == "gif" and not data.rstrip(b"\0").endswith(b";"):  # Pillow takes a cut between frames for the end
-            raise RefusedError("a truncated gif file")
-        if kind == "bmp" and (with_alpha := _bmp_with_fourth_byte(image, data)) is not None:
-            return Decoded(kind, [with_alpha])
-        frames, pixels = [], 0
-        for number in range(count):
-            image.seek(number)
-            pixels += image.width * image.height  # the pictures of an MPO file differ in size
-            check_size([pixels], options)
-            deep = kind == "png" and count == 1 and data[_PNG_BIT_DEPTH] == 16
-            frames.append(upright(_deep_png(data) if deep else _frame(image), _orientation(image)))
-        return Decoded(kind, frames)
+            raise RefusedError("a truncated gif file, or one with data after its end")
+        images = from_frames(list(_frames(kind, image, data, count, options)), options, may_be_batch=True)
+        return Decoded(kind, images, extras=_extras(kind, image, data, count) if options.ships else [])
+
+
+def _frames(
+    kind: str, image: ImageFile.ImageFile, data: bytes, count: int, options: ReadOptions
+) -> Iterator[np.ndarray]:
+    if kind == "bmp" and (with_alpha := _bmp_with_fourth_byte(image, data)) is not None:
+        yield with_alpha
+        return
+    pixels = 0
+    for number in range(count):
+        image.seek(number)
+        pixels += image.width * image.height  # the pictures of an MPO file differ in size
+        check_size([pixels], options)
+        deep = kind == "png" and count == 1 and data[_PNG_BIT_DEPTH] == 16
+        yield upright(_deep_png(data) if deep else _frame(image), _orientation(image))
+
+
+def _extras(kind: str, image: Image.Image, data: bytes, count: int) -> list[Extra]:
+    extras, end = segments.walk(kind, data)
+    for _ in range(count - 1 if kind == "jpeg" else 0):  # an MPO file is one JPEG after another
+        if (start := data.find(b"\xff\xd8\xff", end)) >= 0:
+            extras.append(Extra(AFTER_THE_END, data[end:start]))
+            more, end = segments.walk(kind, data, start)
+            extras += more
+    if kind == "avif":  # these lie among its pixels' boxes
+        extras += [Extra(place, image.info.get(key, b""), expected) for key, place, expected in _AVIF_EXTRAS]
+    return [*extras, Extra(AFTER_THE_END, data[end:])] if end < len(data) else extras
 
 
 def _orientation(image: Image.Image) -> object:
+    if image.format == "PNG" and not image.info:  # asking would cost more than a small picture's pixels
+        return None
     try:
         return image.getexif().get(_ORIENTATION)
     except (SyntaxError, ValueError, struct.error):  # viewers show a picture with damaged EXIF as it is stored

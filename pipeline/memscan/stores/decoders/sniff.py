@@ -28,10 +28,19 @@ _IMAGES = re.compile(
             b"nifti": rb"(?:\x5c\x01\0\0|\0\0\x01\x5c).{340}n\+1\0|(?:\x1c\x02\0\0|\0\0\x02\x1c)n\+2\0",
             b"jpeg2000": rb"\0\0\0\x0cjP  |\xff\x4f\xff\x51",
             b"avif": rb"....ftypavi[fs]",
+            b"hdf5": rb"\x89HDF\r\n\x1a\n",
+            b"pytorch": rb"PK\x03\x04.{26}[^/]{1,255}/data\.pkl",
+            b"safetensors": rb'....\0\0\0\0\{\s*"',
         }.items()
     ),
     re.DOTALL,
 )
+_EMBEDDED = re.compile(
+    rb"\x89PNG\r\n\x1a\n|\xff\xd8\xff[\xc0-\xc4\xdb\xe0-\xef\xfe]|GIF8[79]a|RIFF....WEBP|\0\0\0\x0cjP  "
+    rb"|\xff\x4f\xff\x51\0",
+    re.DOTALL,
+)
+_GZIP_FIXED = 10  # bytes
 _COMPRESSIONS = re.compile(rb"(?P<gzip>\x1f\x8b\x08)|(?P<bzip2>BZh[1-9]1AY&SY)|(?P<xz>\xfd7zXZ\0)")
 _UNPACKERS = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 
@@ -39,6 +48,25 @@ _UNPACKERS = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
 def image_format(head: bytes) -> str | None:
     found = _IMAGES.match(head)
     return found.lastgroup if found else None
+
+
+def find_picture(data: bytes, start: int = 0) -> int | None:
+    """Where the first encoded picture begins, among other bytes."""
+    found = _EMBEDDED.search(data, start)
+    return found.start() if found else None
+
+
+def gzip_header(head: bytes) -> bytes:
+    """Its optional fields, which often hold the name that the file had when it was packed."""
+    if compression(head) != "gzip" or len(head) <= _GZIP_FIXED:
+        return b""
+    end = _GZIP_FIXED
+    if head[3] & gzip.FEXTRA:
+        end += 2 + int.from_bytes(head[end : end + 2], "little")
+    for flag in (gzip.FNAME, gzip.FCOMMENT):
+        if head[3] & flag:
+            end = head.find(b"\0", end) + 1 or len(head)
+    return head[_GZIP_FIXED:end]
 
 
 def compression(head: bytes) -> str | None:
@@ -57,7 +85,7 @@ def unpacked(stream: IO[bytes]) -> IO[bytes]:
 def container(head: bytes, stream: IO[bytes]) -> str | None:
     """Whether a stream, of which `head` was read, is a "tar", "zip" or "parquet" file."""
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-        return "zip"
+        return None if image_format(head) else "zip"
     if head.startswith(b"PAR1"):
         return "parquet"
     if compression(head):

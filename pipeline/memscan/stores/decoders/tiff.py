@@ -9,10 +9,28 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from memscan.stores.decoders.pixels import Decoded, RefusedError, check_size, from_frames, inverted, numeric, upright
+from memscan.stores.decoders.pixels import (
+    Decoded,
+    Expected,
+    Extra,
+    RefusedError,
+    check_size,
+    from_frames,
+    inverted,
+    numeric,
+    outside,
+    upright,
+)
 from memscan.stores.items import ReadOptions
 
 _ORIENTATION = 274
+_CODES = tifffile.TIFF.TAGS
+_LAYOUT = {
+    _CODES[name]
+    for name in ("StripOffsets", "StripByteCounts", "TileOffsets", "TileByteCounts", "ColorMap", "JPEGTables")
+}
+_TABLES = {_CODES[name] for name in ("InterColorProfile", "TransferFunction", "IJMetadata")}
+_DIRECTORIES = {_CODES[name] for name in ("ExifTag", "GPSTag")}
 _KIND = tifffile.PHOTOMETRIC
 _JPEG = (tifffile.COMPRESSION.OJPEG, tifffile.COMPRESSION.JPEG)
 
@@ -36,7 +54,28 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
             raise RefusedError("a truncated tiff file")
         else:
             blocks = [(page, page.asarray(squeeze=False, maxworkers=1)) for page in pages]
-        return from_frames(kind, [frame for page, block in blocks for frame in _frames(page, block)], options)
+        frames = [frame for page, block in blocks for frame in _frames(page, block)]
+        extras = _extras(file, pages, data) if options.ships else []
+        return Decoded(kind, from_frames(frames, options, may_be_batch=True), extras=extras)
+
+
+def _extras(file: Any, pages: list[Any], data: bytes) -> list[Extra]:
+    """The tags that can hold text or data, and the bytes that no page or tag points to."""
+    extras, used = [], []
+    if len(pages) == 1 and file.series[0].dataoffset is not None:
+        used.append((file.series[0].dataoffset, file.series[0].nbytes))
+    for page in pages:
+        used += zip(page.dataoffsets, page.databytecounts, strict=True)
+        used.append((page.offset, file.tiff.tagnosize + len(page.tags) * file.tiff.tagsize))
+        for tag in page.tags.values():
+            if tag.code not in _DIRECTORIES:
+                used.append((tag.valueoffset, tag.valuebytecount))
+            if tag.code not in _LAYOUT and (tag.valuebytecount > 8 or tag.dtype == tifffile.DATATYPE.ASCII):
+                value = data[tag.valueoffset : tag.valueoffset + tag.valuebytecount].rstrip(b"\0") + b"\n"
+                extras.append(
+                    Extra(f"TIFF {tag.name}", value, Expected.TABLE if tag.code in _TABLES else Expected.RECORDS)
+                )
+    return [*extras, Extra("TIFF data outside its pages", outside(data, used), Expected.RECORDS)]
 
 
 def _frames(page: Any, block: np.ndarray) -> list[np.ndarray]:

@@ -21,13 +21,13 @@ import timm
 import torch
 from baseline import Describe, Matcher, thumbnail_matchers
 
-from memscan.embedding.describe import thumbnail
 from memscan.embedding.encoder import Encoder, to_input
 from memscan.embedding.head import normalize
 from memscan.embedding.weights import find_weights
 from memscan.evaluation.thresholds import ORDERED
 from memscan.similarity import pair_statistics
 from memscan.similarity.planes import resize, to_planes
+from memscan.similarity.thumbnails import thumbnail
 
 Images = list[np.ndarray]
 Best = tuple[np.ndarray, np.ndarray]  # for each synthetic image, its most similar reference and their score

@@ -12,7 +12,7 @@ from memscan.embedding.head import normalize
 from memscan.search.shard import FLIPS
 from memscan.search.vectors import VectorIndex, merge
 from memscan.stages.actors import ROWS_PER_SHARD
-from memscan.verdict.examine import LISTED
+from memscan.verdict.retrieval import LISTED
 
 DIMENSIONS, BATCH, FLAT_SAMPLE = 128, 4096, 4096
 

@@ -7,11 +7,11 @@ from memscan.core.settings import Settings
 from memscan.demo.phantoms import draw_phantom
 from memscan.embedding.card import ModelCard
 from memscan.embedding.deepssim import new_model, save_model
-from memscan.embedding.describe import thumbnail
 from memscan.embedding.encoder import to_input
 from memscan.embedding.layercam import LayerCam
 from memscan.embedding.weights import find_weights
 from memscan.similarity import perturb
+from memscan.similarity.thumbnails import thumbnail
 from memscan.storage.location import Location
 
 

@@ -203,7 +203,7 @@ def test_a_broken_report_never_passes(tmp_path):
         ({"summary.json": flagged}, "don't agree"),
         ({"summary.json": summary[:50]}, "damaged"),
         ({"summary.json": b"[]"}, "damaged"),
-        ({"summary.json": b'{"format_version": 2}'}, "newer memscan"),
+        ({"summary.json": b'{"format_version": 99}'}, "newer memscan"),
         ({"summary.json": summary, "pairs.parquet": b"PAR1"}, "damaged"),
     ):
         with pytest.raises(InputError, match=cause):

@@ -3,7 +3,7 @@ import pytest
 from memscan.core.summary import Gap, GapCode
 from memscan.report.html import render_report
 from memscan.report.load import open_report
-from memscan.report.wording import GAP_NAMES, GAP_REMEDIES, gap_sentence, percent, verdict_sentence
+from memscan.report.wording import GAP_NAMES, gap_remedy, gap_sentence, percent, verdict_sentence
 from support.browser import browser, page  # noqa: F401
 from support.reports import RECALL, make_summary, write_report
 
@@ -67,7 +67,8 @@ def test_a_scan_that_measured_nothing_says_so(page):  # noqa: F811
     assert "This test was turned off" in text
     assert "<b>cpu</b>" in text
     for code in GapCode:
-        assert f"{GAP_NAMES[code]}. {gap_sentence(Gap(code=code, count=1))} {GAP_REMEDIES[code]}" in text
+        gap = Gap(code=code, count=1)
+        assert f"{GAP_NAMES[code]}. {gap_sentence(gap)} {gap_remedy(gap, summary)}" in text
 
 
 def test_shares_are_never_rounded_to_none_or_all():

@@ -17,12 +17,12 @@ from memscan.core.settings import Settings
 from memscan.reference.layout import Layout
 from memscan.report.tables import Side
 from memscan.stages import release as release_stage
-from memscan.stages.actors import EmbedderPool, sharded_reference
+from memscan.stages.actors import EmbedderPool, sharded_index
 from memscan.stages.runner import Runner
 from memscan.storage.location import Location
 from support.audits import QUICK, tables
 
-STAGES = "read_reference sample fit embed_reference group_repeats measure_copies calibrate scan_release canaries"
+STAGES = "read_reference embed_reference fit describe_reference group_reference scan_release controls"
 
 
 def assert_same_tables(folder, expected):
@@ -49,13 +49,13 @@ def test_a_kill_in_each_stage_then_a_rerun_gives_the_same_tables(report, referen
 
 
 def test_a_lost_store_ends_the_scan_and_its_work_is_not_reused_for_other_files(index, release, tmp_path, monkeypatch):
-    def lose_the_store(*arguments, real=release_stage.fly_canaries):
+    def lose_the_store(*arguments, real=release_stage.measure_controls):
         shutil.rmtree(copy)
         return real(*arguments)
 
     copy, out = shutil.copytree(release, tmp_path / "release"), tmp_path / "out"
     with monkeypatch.context() as patch, pytest.raises(MemscanError, match=str(copy)):
-        patch.setattr(release_stage, "fly_canaries", lose_the_store)
+        patch.setattr(release_stage, "measure_controls", lose_the_store)
         memscan.scan(None, copy, out, index=index, **QUICK)
     assert not (out / "summary.json").exists()
 
@@ -102,7 +102,7 @@ def test_rows_that_do_not_reconcile_stop_the_report(ids, cause):
 
 def test_a_reference_too_large_for_the_clusters_memory_is_refused_and_does_not_wait(private_ray):
     layout = Layout(Location.of("/unread"), 1, {"part": 10**8})
-    with pytest.raises(InputError, match="11,000"), sharded_reference(layout, EmbedderPool([], "cpu"), Settings()):
+    with pytest.raises(InputError, match="11,500"), sharded_index(layout, EmbedderPool([], "cpu"), Settings()):
         pass
 
 

@@ -78,7 +78,7 @@ def test_a_stored_index_stands_in_for_the_reference(report, index, release, tmp_
     for table, expected in zip(tables(tmp_path), tables(report), strict=True):
         assert_frame_equal(table, expected)
     assert index.stat().st_mode & 0o777 == 0o700
-    assert json.loads((index / "index.json").read_text())["format_version"] == 1
+    assert json.loads((index / "index.json").read_text())["format_version"] == 2
 
 
 def test_order_shards_batches_and_store_change_no_category(report, reference, release_files, s3_bucket):

@@ -40,17 +40,17 @@ def test_one_patients_series_is_no_holdout(scan, index):
 
 def test_another_kind_of_image_is_a_mismatch_though_canaries_are_found(scan, index):
     rng = np.random.default_rng(0)
-    summary = scan(pngs("s", [0.5 + 0.15 * perturb.random_field(rng, (128, 128), 9) for _ in range(12)]), index=index)
+    summary = scan(pngs("s", [0.5 + 0.15 * perturb.random_field(rng, (128, 128), 48) for _ in range(12)]), index=index)
     assert (summary.verdict, gaps(summary)) == ("inconclusive", {"mismatch": 12})
     assert summary.sensitivity["exact_duplicate"].recall == 1
 
 
 def test_a_shared_holdout_a_changed_file_and_no_partial_are_gaps(scan, index, people, tmp_path, monkeypatch):
-    def change_then_scan(*arguments, real=release_stage.scan_release):
+    def change_then_scan(*arguments, real=release_stage.measure_release):
         write(tmp_path / "release", pngs("s", phantoms(7, 1)))
         return real(*arguments)
 
-    monkeypatch.setattr(release_stage, "scan_release", change_then_scan)
+    monkeypatch.setattr(release_stage, "measure_release", change_then_scan)
     holdout = pngs("h", [*phantoms(5, 24), perturb.restyle(np.random.default_rng(0), people[3])])
     summary = scan(pngs("s", phantoms(4, 6)), index=index, holdout=holdout, partial=False)
     assert (summary.verdict, summary.partial_tested) == ("inconclusive", False)

@@ -10,8 +10,8 @@ from memscan.embedding.head import normalize
 from memscan.reference.layout import DESCRIPTORS, HEADS, Layout
 from memscan.reference.parts import to_bytes
 from memscan.search import regions
-from memscan.search.reference import Reference, shard_bounds
-from memscan.search.shard import FLIPS, Shard
+from memscan.search.shard import FLIPS, IMAGE, Shard
+from memscan.search.sharded import ShardedIndex, shard_bounds
 from memscan.search.vectors import VectorIndex
 from memscan.storage.location import Location
 
@@ -38,7 +38,7 @@ def layout(request, tmp_path_factory):
     (folder / HEADS).write_bytes(to_bytes(vars(codebook)))
     for name, rows in parts.items():
         owners = np.repeat(np.arange(rows.stop - rows.start), KEYPOINTS)
-        arrays = {"vectors": VECTORS[rows], "owners": owners, "frames": np.zeros((len(owners), 6), np.float16)}
+        arrays = {IMAGE: VECTORS[rows], "owners": owners, "frames": np.zeros((len(owners), 6), np.float16)}
         (folder / DESCRIPTORS / name).write_bytes(
             to_bytes(arrays | {"codes": codebook.encode(PATCHES[rows].reshape(-1, 32))})
         )
@@ -48,14 +48,14 @@ def layout(request, tmp_path_factory):
 def sharded(layout, count):
     bounds = shard_bounds(layout.rows, count)
     shards = [Shard(layout, first, end) for first, end in pairwise(bounds)]
-    return Reference(bounds, lambda calls: [getattr(shards[n], method)(*values) for n, method, values in calls])
+    return ShardedIndex(bounds, lambda calls: [getattr(shards[n], method)(*values) for n, method, values in calls])
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(st.integers(1, 30), st.integers(1, 120), st.sets(st.integers(0, ROWS - 1), max_size=5), st.integers(0, 99))
 def test_any_number_of_shards_equals_one_brute_force_search(layout, shards, count, without, seed):
     queries, passed = units(seed + 2, 3, 16), np.array(sorted(without), int)
-    similarities, ids = sharded(layout, shards).nearest(queries, count, [passed if without else None] * 3)
+    similarities, ids = sharded(layout, shards).nearest(IMAGE, queries, count, [passed if without else None] * 3)
     exact = np.einsum("qd,rfd->qrf", queries, VECTORS)
     exact[:, passed] = -np.inf
     exact = np.pad(exact.reshape(3, -1), ((0, 0), (0, 120)), constant_values=-np.inf)

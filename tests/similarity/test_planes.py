@@ -7,12 +7,12 @@ from memscan.core.settings import Settings
 from memscan.similarity.alignment import prepare
 from memscan.similarity.pair import align_any_flip, match_whole
 from memscan.similarity.planes import as_plane, to_planes
-from memscan.verdict.calibration import UNCALIBRATED, Yardstick
+from memscan.verdict.calibration import Calibration
 from support.audits import phantoms
 from support.disguises import rescale
 
 [PICTURE] = phantoms(0, 1)
-FLAGGED = Yardstick.of(UNCALIBRATED, Settings()).bars().agreement  # the most cautious threshold that a scan uses
+FLAGGED = np.tanh(Calibration.cautious(Settings()).thresholds("sharp")["texture"])  # the highest that a scan uses
 RADIUS = np.hypot(*np.meshgrid(*(np.linspace(-1, 1, side) for side in PICTURE.shape), indexing="ij"))
 
 

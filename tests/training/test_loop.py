@@ -8,10 +8,10 @@ import torch
 from memscan.core.errors import InputError, MemscanError
 from memscan.embedding.card import ModelCard
 from memscan.embedding.deepssim import new_model, save_model
-from memscan.embedding.describe import thumbnail
 from memscan.embedding.encoder import Encoder, load_network
 from memscan.embedding.head import normalize
 from memscan.embedding.weights import find_weights
+from memscan.similarity.thumbnails import thumbnail
 from memscan.storage.location import Location
 from memscan.training.loop import Trainer
 from memscan.training.settings import TrainSettings

@@ -32,7 +32,7 @@ def compare(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as one object.")] = False,
 ) -> None:
     """Explain one pair of images."""
-    from memscan import comparison
+    from memscan.review import comparison
 
     figures = comparison.compare(synthetic, reference, picture=picture, config=config, model=model)
     if as_json:

@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 PAIRS_FILE = "pairs.parquet"
 IMAGES_FILE = "images.parquet"
@@ -28,6 +28,16 @@ class Category(StrEnum):
 FLAGGED = (Category.EXACT, Category.NEAR, Category.PARTIAL)
 
 
+class Evidence(StrEnum):
+    """What flagged a pair."""
+
+    PIXELS = "pixels"  # the very same ones
+    TEXTURE = "texture"
+    SHAPE = "shape"
+    REGION = "region"
+    EMBEDDING = "embedding"  # a trained model's cosine, with verification turned off
+
+
 def schema_of(columns: dict[str, Any]) -> pl.Schema:
     return pl.Schema(columns)
 
@@ -45,6 +55,7 @@ PAIRS = schema_of(
         "reference_id": pl.String,
         "subject": pl.String,
         "category": pl.String,
+        "evidence": pl.String,
         "score": pl.Float32,
         "embedding_similarity": pl.Float32,
         "embedding_category": pl.String,
@@ -55,6 +66,9 @@ PAIRS = schema_of(
         "deviation": pl.Float32,
         "region_evidence": pl.Float32,
         "region_share": pl.Float32,
+        "coarse_shape": pl.Float32,
+        "fine_shape": pl.Float32,
+        "aligned_shape": pl.Float32,
         "mirrored": pl.Boolean,
         "inverted": pl.Boolean,
         "rotation_degrees": pl.Float32,
@@ -73,6 +87,8 @@ IMAGES = schema_of(
         "category": pl.String,
         "reference_id": pl.String,
         "score": pl.Float32,
+        "nearest_id": pl.String,
+        "other_ids": pl.List(pl.String),
         "embedding_similarity": pl.Float32,
         "embedding_category": pl.String,
         "matches_cut": pl.Boolean,
@@ -86,8 +102,10 @@ REFERENCES = schema_of(
     {
         "reference_id": pl.String,
         "subject": pl.String,
+        "person": pl.UInt32,
         **ITEM,
         **{category.value: pl.UInt32 for category in FLAGGED},
+        "exposure": pl.Float32,
         "in_holdout": pl.Boolean,
         "changed": pl.Boolean,
     }

@@ -8,6 +8,9 @@ from pydantic import BaseModel
 
 from memscan.core.schemas import FORMAT_VERSION
 
+# Where the gaps start: the shares of canaries that must be found, and the p-value of membership.
+WHOLE_RECALL, PARTIAL_RECALL, SIGNIFICANT = 0.95, 0.5, 0.001
+
 
 class Verdict(StrEnum):
     FINDINGS = "findings"
@@ -23,6 +26,7 @@ class GapCode(StrEnum):
     LOW_SENSITIVITY = "low_sensitivity"
     MISMATCH = "mismatch"
     HOLDOUT_OVERLAP = "holdout_overlap"
+    CLOSER_THAN_HOLDOUT = "closer_than_holdout"
     CHANGED_INPUT = "changed_input"
     REDUCED_SCAN = "reduced_scan"
 
@@ -52,14 +56,17 @@ class Counts(BaseModel):
 
 
 class Thresholds(BaseModel):
-    """Where a single image is flagged. A file of several images is held to a higher score."""
+    """Where a single image is flagged, at the level of detail that most of the release has."""
 
     source: Literal["holdout", "reference", "fallback", "model"]
     fixed: list[str]  # those that the settings fixed
-    score: float
+    score: float | None  # None if a threshold was fixed or capped, so that no one score separates the flags
     agreement: float
     deviation: float
     region_evidence: float
+    coarse_shape: float | None = None
+    fine_shape: float | None = None
+    aligned_shape: float | None = None
     alpha: float | None = None
     beta: float | None = None
 
@@ -74,18 +81,21 @@ class Recall(BaseModel):
     high: float | None
     missed_in_retrieval: int
     missed_in_verification: int
+    missed_as_empty: int = 0  # of all the misses, those whose source shows too little to be matched
 
 
 class Sensitivity(Recall):
     by_region_side: dict[str, Recall] = {}  # partial copies, by side as a share of the image's shorter one
+    by_strength: dict[str, Recall] = {}  # near duplicates: recollections, which the totals leave out
+    found_down_to: float | None = None  # the strength from which on up nine recollections in ten were found
 
 
 class FalseFlags(BaseModel):
     budget: float  # chance flags accepted for each synthetic file
-    expected: float
+    expected: float | None  # this and the p-value are None without verification, which alone is calibrated
     seen: int  # synthetic files with a flag
-    p_value: float  # of seeing this many by chance
-    significant: bool
+    p_value: float | None  # of seeing this many by chance
+    significant: bool | None
     calibration_subjects: int
     lowest_supported_rate: float
     extrapolated: bool
@@ -97,6 +107,20 @@ class ScoreHistogram(BaseModel):
     edges: list[float]
     release: list[int]
     unrelated: list[int]
+
+
+class Membership(BaseModel):
+    """Whether the images that weren't flagged lie closer to the reference's people than to the holdout's."""
+
+    p_value: float
+    auc: float  # the chance that a person of the reference has a closer image than one of the holdout
+    auc_with_flagged: float
+    images: int
+    nearest_in_reference: float | None  # the share of those images whose closest person is the reference's
+    by_chance: float  # what that share would be: the reference's share of the people
+    edges: list[float]  # of the two histograms of each person's closest image, in standard deviations
+    reference: list[int]
+    holdout: list[int]
 
 
 class Search(BaseModel):
@@ -124,9 +148,11 @@ class Summary(BaseModel):
     counts: Counts
     thresholds: Thresholds
     sensitivity: dict[str, Sensitivity]  # by category
+    membership: Membership | None = None  # None without a holdout
     false_flags: FalseFlags
     scores: ScoreHistogram
     search: Search
+    detail: dict[str, int] = {}  # the release's planes by level of detail: sharp, blurry, small and tiny
     partial_tested: bool
     verified: bool  # False if pairs were labelled by the embedding alone
     timings: dict[str, float]  # seconds by stage, and `total`

@@ -1,75 +1,117 @@
-"""From planes to what the search takes: one vector for the image, and one for each keypoint."""
+"""From planes to what the search takes, and the fit of the heads that make it."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
 
-import cv2
 import numpy as np
 
-from memscan.core.errors import MemscanError
 from memscan.embedding.head import Head, fit_head, normalize
 from memscan.embedding.keypoints import patch_pairs, reference_keypoints
-from memscan.embedding.kind import Kind
+from memscan.embedding.novelty import NoveltyModel, fit_novelty
+from memscan.embedding.shape import BANDS, ShapeHead, fit_shape_head, plausible_flips
 from memscan.similarity import perturb
-from memscan.similarity.alignment import Prepared, prepare
-from memscan.similarity.planes import Plane, as_plane, resize
+from memscan.similarity.alignment import prepare
+from memscan.similarity.planes import Plane, as_plane
+from memscan.similarity.thumbnails import SIDE, thumbnail
 
-Features = Callable[[np.ndarray], np.ndarray]  # an Encoder's `features`, wherever it runs
+Columns = dict[str, np.ndarray]
 
 FIT_IMAGES = 320
-_VIEWS = 4
 _IMAGE_DIMENSIONS = 128
-REGION_DIMENSIONS = 32
-
-
-def thumbnail(pixels: np.ndarray, size: int) -> np.ndarray:
-    """The whole plane as a square. A blur and a linear resize take a fifth of the time of an area resize."""
-    if min(pixels.shape) > 2 * size:
-        return cv2.resize(cv2.pyrDown(pixels), (size, size))
-    return resize(pixels, (size, size))
+_REGION_DIMENSIONS = 32
+_RESTYLED_VIEWS, _SOFTENED_VIEWS, _FLIPPED_VIEWS = 2, 3, 3
+VIEWS = 1 + _RESTYLED_VIEWS + _SOFTENED_VIEWS + _FLIPPED_VIEWS
 
 
 @dataclass(frozen=True)
+class Heads:
+    """Everything that is fitted to a reference."""
+
+    image: Head | None  # None for a trained model, whose features are an embedding already
+    region: Head | None  # None without partial copies
+    novelty: NoveltyModel
+    shapes: dict[str, ShapeHead]  # by band
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        def load(name: str, kind: Any) -> Any:
+            keys = [f"{name}_{field.name}" for field in fields(kind)]
+            return kind(*(arrays[key] for key in keys)) if keys[0] in arrays else None
+
+        shapes = {band: load(band, ShapeHead) for band in BANDS}
+        return cls(load("image", Head), load("region", Head), load("novelty", NoveltyModel), shapes)
+
+    def to_arrays(self) -> Columns:
+        parts: dict[str, Any] = {"image": self.image, "region": self.region, "novelty": self.novelty, **self.shapes}
+        return {f"{name}_{key}": array for name, part in parts.items() if part for key, array in asdict(part).items()}
+
+    def vectors(self, features: np.ndarray) -> np.ndarray:
+        return self.image(features) if self.image else normalize(features)
+
+
+def thumbnails(images: Sequence[np.ndarray], size: int = SIDE) -> np.ndarray:
+    return np.stack([thumbnail(pixels, size) for pixels in images])
+
+
 class Describer:
-    features: Features
-    input_size: int
-    image_head: Head
-    region_head: Head
-    kind: Kind
-    trained: bool  # the features are an embedding already
+    """Describes a batch of planes in one pass on the encoder's device."""
 
-    def describe(self, images: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Unit vectors, and how unlike the reference's kind of image each one is."""
-        features = self.features(np.stack([thumbnail(pixels, self.input_size) for pixels in images]))
-        if not np.isfinite(features).all():
-            raise MemscanError("the model gave a non-finite embedding: its weights may be damaged")
-        return normalize(features) if self.trained else self.image_head(features), self.kind.novelty(features)
+    def __init__(
+        self, features: Callable[[np.ndarray], np.ndarray], input_size: int, heads: Heads, device: str
+    ) -> None:
+        self.features, self.input_size, self.heads, self.device = features, input_size, heads, device
+        self.shapes = {band: head.on(device) for band, head in heads.shapes.items()}
 
-    def flipped_vectors(self, planes: Sequence[Plane]) -> np.ndarray:
-        """N×4×D. A reference is indexed in each flip, so that a match also tells the pose."""
-        vectors, _ = self.describe([perturb.flip(plane.pixels, flip) for plane in planes for flip in range(4)])
-        return vectors.reshape(len(planes), 4, -1)
+    def __call__(self, images: Sequence[np.ndarray]) -> Columns:
+        """`vector`, `novelty`, `individuality` and, for each band, N×4×D vectors and the N×4 `*_flips` to search."""
+        import torch
+
+        small = thumbnails(images)
+        features = self.features(small if self.input_size == SIDE else thumbnails(images, self.input_size))
+        columns = {"vector": self.heads.vectors(features), "novelty": self.heads.novelty(features)}
+        batch = torch.tensor(small, device=self.device).float()
+        flipped = torch.stack([batch, batch.flip(2), batch.flip(1), batch.flip(1, 2)], dim=1)  # as perturb.FLIPS
+        coarse, fine = self.shapes["coarse"], self.shapes["fine"]
+        flips = plausible_flips(coarse, flipped)
+        framed = flips.clone()
+        framed[flips] = fine.is_framed(flipped[flips])
+        flips[:, 0] = True  # it may be the copy of an odd one
+        individuality = batch.new_full(flips.shape, torch.inf)
+        individuality[flips] = coarse.individuality(flipped[flips])
+        tensors = {"coarse_flips": flips, "fine_flips": framed, "individuality": individuality.amin(dim=1)}
+        for band, head in self.shapes.items():
+            tensors[band] = batch.new_zeros((*flips.shape, head.projection.shape[1]))
+            tensors[band][flips] = head(flipped[flips])
+        return columns | {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
 
 
-def fitting_sample(images: Sequence[Prepared], features: Features, size: int, seed: int) -> dict[str, np.ndarray]:
-    """Changed views of some reference images and of their patches, and patches for the region index to train on."""
-    views, flipped, pairs = [], [], []
-    for image in images:
-        rng, source = perturb.stream(seed, "fit", image.plane.digest), image.plane.at_source_size()
-        views += [image.plane.pixels] + [as_plane(perturb.restyle(rng, source)).pixels for _ in range(_VIEWS - 1)]
-        twin = as_plane(perturb.degrade(rng, perturb.relight(rng, source)))
+def fitting_views(plane: Plane, seed: int) -> list[np.ndarray]:
+    """VIEWS versions of an image: first those that the embedding should not tell apart, then flipped ones."""
+    rng, source = perturb.stream(seed, "fit", plane.digest), plane.at_source_size()
+    views = [source] + [perturb.restyle(rng, source) for _ in range(_RESTYLED_VIEWS)]
+    views += [perturb.restyle(rng, perturb.soften(rng, source)) for _ in range(_SOFTENED_VIEWS)]
+    views += [perturb.flip(view, int(rng.integers(4))) for view in (perturb.window(rng, source), views[1], views[-1])]
+    return [as_plane(view).pixels for view in views]
+
+
+def fitting_patches(planes: Sequence[Plane], seed: int) -> Columns:
+    """`pairs` of a patch and its changed twin for the region head, and `patches` for the region index to train on."""
+    pairs, patches = [], []
+    for image in map(prepare, planes):
+        rng = perturb.stream(seed, "fit regions", image.plane.digest)
+        twin = as_plane(perturb.degrade(rng, perturb.relight(rng, image.plane.at_source_size())))
         pairs.append(patch_pairs(rng, image, prepare(twin)))
-        flipped += [perturb.flip(view, int(rng.integers(4))) for view in views[-_VIEWS:][:2]]
-    embedded = features(np.stack([thumbnail(view, size) for view in views + flipped]))
-    return {
-        "views": embedded[: len(views)].reshape(len(images), _VIEWS, -1),
-        "flipped": embedded[len(views) :],
-        "pairs": np.concatenate(pairs).astype(np.float16),
-        "patches": np.concatenate([reference_keypoints(image).patches for image in images]).astype(np.float16),
-    }
+        patches.append(reference_keypoints(image).patches)
+    return {"pairs": np.concatenate(pairs).astype(np.float16), "patches": np.concatenate(patches).astype(np.float16)}
 
 
-def fit_heads(views: np.ndarray, pairs: np.ndarray) -> tuple[Head, Head]:
-    if not len(pairs):  # no image has a keypoint; any head will do
-        pairs = np.zeros((1, *pairs.shape[1:]))
-    return fit_head(views, _IMAGE_DIMENSIONS, 0.08, 0.5), fit_head(pairs, REGION_DIMENSIONS, 0.2, 0.7)
+def fit_heads(views: np.ndarray, pairs: np.ndarray | None, small: np.ndarray, trained: bool) -> Heads:
+    """`views` is N×VIEWS×F features, `pairs` are from `fitting_patches`, and `small` are thumbnails of real images."""
+    image = None if trained else fit_head(views[:, :-_FLIPPED_VIEWS], _IMAGE_DIMENSIONS, shrinkage=0.08, flatten=0.5)
+    region = None
+    if pairs is not None:
+        pairs = pairs if len(pairs) else np.zeros((1, *pairs.shape[1:]))  # with no keypoint, any head will do
+        region = fit_head(pairs, _REGION_DIMENSIONS, shrinkage=0.2, flatten=0.7)
+    shapes = {name: fit_shape_head(small.astype(np.float32), band) for name, band in BANDS.items()}
+    return Heads(image, region, fit_novelty(views[:, [0, 3, -3, -2, -1]]), shapes)

@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
-from memscan.core.errors import InputError
+from memscan.core.errors import InputError, MemscanError
 from memscan.embedding.weights import Weights
 from memscan.storage.location import Location
 
@@ -91,4 +91,7 @@ class Encoder:
         """Uint8 N×S×S to float32 N×F."""
         with torch.autocast(self.device.type, self.half, enabled=self.half is not None):
             batches = torch.tensor(thumbnails, device=self.device).split(self.batch)
-            return torch.cat([self.network(to_input(batch)).float() for batch in batches]).cpu().numpy()
+            features = torch.cat([self.network(to_input(batch)).float() for batch in batches]).cpu().numpy()
+        if not np.isfinite(features).all():
+            raise MemscanError("the model gave a non-finite embedding: its weights may be damaged")
+        return features

@@ -19,6 +19,12 @@ def normalize(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)
 
 
+def feature_scale(features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's mean and spread. The spread is padded, so that a nearly constant feature isn't amplified."""
+    spread = features.std(axis=0)
+    return features.mean(axis=0), spread + 0.1 * spread.mean() + 1e-6
+
+
 def fit_head(views: np.ndarray, dimensions: int, shrinkage: float, flatten: float = 0.0) -> Head:
     """Fit to N×V×F features of V views of each of N images.
 
@@ -28,8 +34,7 @@ def fit_head(views: np.ndarray, dimensions: int, shrinkage: float, flatten: floa
     from scipy.linalg import eigh  # only one process of a scan needs it
 
     flat = views.reshape(-1, views.shape[2]).astype(np.float32)
-    mean, spread = flat.mean(axis=0), flat.std(axis=0)
-    spread += 0.1 * spread.mean() + 1e-6
+    mean, spread = feature_scale(flat)
     scaled = ((flat - mean) / spread).reshape(views.shape)
     centres = scaled.mean(axis=1)
     changes = (scaled - centres[:, None]).reshape(flat.shape)

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from memscan.core.settings import Settings
-from memscan.embedding.describe import thumbnail
 from memscan.embedding.encoder import load_network, to_input
 from memscan.embedding.weights import find_weights
+from memscan.similarity.thumbnails import thumbnail
 
 Pair = tuple[np.ndarray, np.ndarray]  # uint8, each H×W of any size
 

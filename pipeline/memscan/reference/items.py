@@ -1,4 +1,4 @@
-"""The tables that the stages hand on, one for each unit of a listing. The report is made from them."""
+"""From the items of a store to table rows and planes."""
 
 import io
 from collections.abc import Iterable, Iterator
@@ -6,6 +6,8 @@ from typing import Any
 
 import cv2
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from memscan.core import schemas
 from memscan.similarity.planes import Plane, to_planes
@@ -25,18 +27,6 @@ DECODED = schemas.schema_of(
     }
 )
 
-# A pair as a worker knows it: by the reference's row, not yet by its id.
-_NAMED_LATER = {"synthetic_id", "reference_id", "subject", "reference_plane", "nearest_unrelated_id"}
-PAIR = pl.Struct(
-    {"row": pl.UInt32, "nearest_unrelated_row": pl.UInt32}
-    | {name: kind for name, kind in schemas.PAIRS.items() if name not in _NAMED_LATER}
-)
-
-_LABELS = ("score", "embedding_similarity", "embedding_category", "matches_cut", "foreign")
-LABELLED = schemas.schema_of(
-    {**DECODED, **{name: schemas.IMAGES[name] for name in _LABELS}, "trials": pl.UInt32, "pairs": pl.List(PAIR)}
-)
-
 
 def decode(item: Item) -> tuple[dict[str, Any], list[Plane]]:
     """An item's row of DECODED, and its planes."""
@@ -50,9 +40,14 @@ def decode(item: Item) -> tuple[dict[str, Any], list[Plane]]:
     return row | {"planes": [plane.name for plane in planes], "digests": [plane.digest for plane in planes]}, planes
 
 
+def to_arrow(rows: list[dict[str, Any]], schema: pl.Schema) -> pa.Table:
+    """Keys that the schema lacks are left out, and missing ones are null."""
+    return pa.Table.from_pylist(rows, schema.to_frame().to_arrow().schema)
+
+
 def to_parquet(rows: list[dict[str, Any]], schema: pl.Schema) -> bytes:
     buffer = io.BytesIO()
-    pl.from_dicts(rows, schema=schema).write_parquet(buffer)
+    pq.write_table(to_arrow(rows, schema), buffer)
     return buffer.getvalue()
 
 

@@ -1,23 +1,21 @@
-"""A decoded store on disk: a table for each unit of its listing, and its planes in parts."""
+"""A decoded store on disk: a table for each unit of its listing, and its planes and descriptors in parts."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from memscan.core.errors import InputError
 from memscan.reference.items import in_chunks
 from memscan.reference.parts import Arrays, from_bytes
+from memscan.search.regions import Codebook
+from memscan.similarity.planes import Plane, unpack_planes
 from memscan.storage.location import Location
 
-TABLES, PLANES, DESCRIPTORS, HEADS, PEOPLE, MODEL = (
-    "tables",
-    "planes",
-    "descriptors",
-    "heads.npz",
-    "people.npz",
-    "model",
-)
+TABLES, PLANES, DESCRIPTORS = "tables", "planes", "descriptors"
+HEADS, PEOPLE = "heads.npz", "people.npz"
+MODEL, HOLDOUT = "model", "holdout"
 
 
 def table_name(unit: int) -> str:
@@ -29,6 +27,7 @@ class Layout:
     folder: Location
     units: int
     parts: dict[str, int]  # file name -> rows, in row order
+    decoded_in: Location | None = None  # another index, whose tables and planes stand in for this one's
 
     @property
     def rows(self) -> int:
@@ -37,20 +36,46 @@ class Layout:
     def load(self, name: str) -> Arrays:
         return from_bytes(self._bytes(name))
 
-    def read(self, kind: str, first: int, end: int) -> Iterator[tuple[Arrays, int, slice]]:
-        """Each part that holds some of these rows, with its own first row and the span of it that is wanted."""
-        start = 0
-        for name, rows in self.parts.items():
-            if start < end and start + rows > first:
-                yield self.load(f"{kind}/{name}"), start, slice(max(first - start, 0), min(end - start, rows))
-            start += rows
-
     def tables(self) -> Iterator[pl.DataFrame]:
         """The decoded items in order, some units at a time."""
         return in_chunks(pl.read_parquet(self._bytes(table_name(unit))) for unit in range(self.units))
 
+    def part_planes(self, part: str) -> list[Plane]:
+        return list(unpack_planes(self.load(f"{PLANES}/{part}")))
+
+    def planes(self, first: int, end: int) -> Iterator[Plane]:
+        for part, _, span in self._spans(first, end):
+            yield from self.part_planes(part)[span]
+
+    def vectors(self, name: str, first: int, end: int) -> np.ndarray:
+        spans = self._spans(first, end)
+        return np.concatenate([self.load(f"{DESCRIPTORS}/{part}")[name][span] for part, _, span in spans])
+
+    def keypoints(self, first: int, end: int) -> Iterator[tuple[np.ndarray, ...]]:
+        """For each part: the rows (counted from `first`), codes and frames of its keypoints."""
+        for part, start, span in self._spans(first, end):
+            arrays = self.load(f"{DESCRIPTORS}/{part}")
+            owners = arrays["owners"].astype(np.int64)
+            kept = slice(*np.searchsorted(owners, (span.start, span.stop)))
+            yield owners[kept] + start - first, arrays["codes"][kept], arrays["frames"][kept]
+
+    def codebook(self) -> Codebook:
+        return Codebook.stored(self.load(HEADS))
+
+    def representatives(self) -> np.ndarray:
+        return self.load(PEOPLE)["representatives"]
+
+    def _spans(self, first: int, end: int) -> Iterator[tuple[str, int, slice]]:
+        """Each part that holds some of these rows, with its own first row and the span of it that is wanted."""
+        start = 0
+        for part, rows in self.parts.items():
+            if start < end and start + rows > first:
+                yield part, start, slice(max(first - start, 0), min(end - start, rows))
+            start += rows
+
     def _bytes(self, name: str) -> bytes:
+        folder = self.decoded_in if self.decoded_in and name.startswith((TABLES, PLANES)) else self.folder
         try:
-            return (self.folder / name).read_bytes()
+            return (folder / name).read_bytes()
         except FileNotFoundError as error:
-            raise InputError(f"the index in {self.folder} is incomplete: it has no {name}") from error
+            raise InputError(f"the index in {folder} is incomplete: it has no {name}") from error

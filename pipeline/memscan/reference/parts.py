@@ -1,15 +1,15 @@
-"""The arrays that an index stores for a run of reference rows. A row is one plane of one image."""
+"""The arrays that an index stores for a run of rows. A row is one plane of one image."""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from memscan.embedding.describe import Describer
+from memscan.embedding.describe import Heads, thumbnails
 from memscan.embedding.keypoints import reference_keypoints
 from memscan.search.regions import SLOTS, Codebook
 from memscan.similarity.alignment import prepare
-from memscan.similarity.planes import AREA, Plane
+from memscan.similarity.planes import Plane
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -24,25 +24,22 @@ def from_bytes(data: bytes) -> Arrays:
     return np.load(io.BytesIO(data), allow_pickle=False)
 
 
-def pack_planes(planes: Sequence[Plane]) -> dict[str, np.ndarray]:
-    pixels = np.zeros((len(planes), AREA), np.uint8)
-    for row, plane in zip(pixels, planes, strict=True):
-        row[: plane.pixels.size] = plane.pixels.ravel()
-    return {"pixels": pixels, "shapes": np.array([(*plane.pixels.shape, *plane.source_shape) for plane in planes])}
+def describe_part(
+    planes: Sequence[Plane], features: np.ndarray | None, heads: Heads, codebook: Codebook | None
+) -> dict[str, np.ndarray]:
+    """Each plane's shape in each band, which is all that a holdout needs.
 
-
-def unpack_planes(arrays: Arrays) -> Iterator[Plane]:
-    for row, (height, width, *source) in zip(arrays["pixels"], arrays["shapes"].tolist(), strict=True):
-        yield Plane(row[: height * width].reshape(height, width), tuple(source))
-
-
-def describe_part(planes: Sequence[Plane], describer: Describer, codebook: Codebook | None) -> dict[str, np.ndarray]:
-    """Each plane's four vectors and, given a codebook, the owner, code and frame of each of its keypoints."""
-    arrays = {"vectors": describer.flipped_vectors(planes)}
-    if codebook:
+    Given N×4×F features of each flip, also its image vectors, and given a codebook, its keypoints.
+    """
+    small = thumbnails([plane.pixels for plane in planes]).astype(np.float32)
+    arrays = {band: head(small) for band, head in heads.shapes.items()}
+    arrays["fine"][~heads.shapes["fine"].is_framed(small)] = 0
+    if features is not None:
+        arrays["image"] = heads.vectors(features)
+    if codebook and heads.region:
         found = [reference_keypoints(prepare(plane)) for plane in planes]
         frames = [keypoints.frames[:SLOTS] for keypoints in found]
-        descriptors = [describer.region_head(keypoints.patches[:SLOTS]) for keypoints in found]
+        descriptors = [heads.region(keypoints.patches[:SLOTS]) for keypoints in found]
         arrays["owners"] = np.repeat(np.arange(len(planes), dtype=np.uint16), list(map(len, frames)))
         arrays["frames"] = np.concatenate(frames).astype(np.float16)
         arrays["codes"] = codebook.encode(np.concatenate(descriptors))

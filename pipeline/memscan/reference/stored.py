@@ -9,16 +9,28 @@ from pydantic import BaseModel
 from memscan.core.errors import InputError
 from memscan.embedding.card import ModelCard
 from memscan.embedding.weights import Weights
-from memscan.reference.layout import DESCRIPTORS, HEADS, MODEL, PEOPLE, PLANES, TABLES, Layout
+from memscan.reference.layout import DESCRIPTORS, HEADS, HOLDOUT, MODEL, PEOPLE, PLANES, TABLES, Layout
 from memscan.storage.location import Location
-from memscan.verdict.calibration import Calibration
 
 INDEX_FILE = "index.json"
-INDEX_FORMAT_VERSION = 1
-INDEX_NAMES = (TABLES, PLANES, DESCRIPTORS, HEADS, PEOPLE, MODEL, INDEX_FILE)
+INDEX_FORMAT_VERSION = 2
+INDEX_NAMES = (TABLES, PLANES, DESCRIPTORS, HEADS, PEOPLE, MODEL, HOLDOUT, INDEX_FILE)
 
 
-class IndexRecord(BaseModel):
+class Parts(BaseModel):
+    units: int
+    parts: dict[str, int]
+
+
+class Overlap(BaseModel):
+    """What a holdout has that must be nowhere else."""
+
+    digests: list[int] = []
+    subjects: list[str] = []
+    matched_rows: list[int] = []  # of the reference
+
+
+class IndexRecord(Parts):
     format_version: int = INDEX_FORMAT_VERSION
     fingerprint: str
     reference: str
@@ -27,12 +39,12 @@ class IndexRecord(BaseModel):
     weights_hash: str
     card: ModelCard | None
     settings: dict[str, Any]  # those that shaped it
-    units: int
-    parts: dict[str, int]
-    calibration: Calibration
     changed: list[str]  # files that changed while it was built
-    holdout_hash: str | None = None  # of the listing, if the calibration is a holdout's
-    holdout: dict[str, list] = {}  # what must be nowhere else: see report.tables.Holdout
+    same_scan: float | None = None  # None in format 1
+    decoded_in: str | None = None  # the index whose tables and planes this one was made from
+    holdout_hash: str | None = None  # of its listing
+    holdout_parts: Parts | None = None
+    holdout: Overlap = Overlap()  # format 1 kept only this of a holdout
 
 
 @dataclass(frozen=True)
@@ -41,8 +53,21 @@ class StoredIndex:
     record: IndexRecord
 
     @property
+    def is_current(self) -> bool:
+        """An earlier format lacks descriptors that a scan needs. They are made anew from its pixels."""
+        return self.record.format_version == INDEX_FORMAT_VERSION
+
+    @property
     def layout(self) -> Layout:
-        return Layout(self.folder, self.record.units, self.record.parts)
+        decoded_in = Location.of(self.record.decoded_in) if self.record.decoded_in else None
+        return Layout(self.folder, self.record.units, self.record.parts, decoded_in)
+
+    @property
+    def layouts(self) -> dict[str, Layout]:
+        """The reference's and, if it has one with images, the holdout's."""
+        held = self.record.holdout_parts
+        holdout = {"holdout": Layout(self.folder / HOLDOUT, held.units, held.parts)} if held else {}
+        return {"reference": self.layout} | holdout
 
     @property
     def weights(self) -> Weights:

@@ -1,4 +1,4 @@
-"""Who is on each row of a decoded store."""
+"""The subject of each row of a decoded store."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import polars as pl
 
 
 @dataclass(frozen=True)
-class Roster:
+class Subjects:
     read: Callable[[], Iterable[pl.DataFrame]]  # tables of DECODED, in order
     placeholder: bool = True  # whether a PatientID that every DICOM file shares is taken for one
 
@@ -30,7 +30,7 @@ class Roster:
         )
         return pl.concat(table.select(columns) for table in renamed)
 
-    def subject_numbers(self) -> np.ndarray:
+    def numbers(self) -> np.ndarray:
         return (self.rows("subject")["subject"].rank("dense") - 1).to_numpy().astype(np.int64)
 
     @cached_property

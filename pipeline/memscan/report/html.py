@@ -10,13 +10,16 @@ import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from memscan.core.schemas import FLAGGED, Category
-from memscan.core.summary import ScoreHistogram, Summary
+from memscan.core.summary import Summary
 from memscan.report import wording
 
 
 def render_report(summary: Summary) -> str:
     """One offline page. It is made from the summary alone, so it can hold no id or pixel."""
-    return render("report.html", summary=summary, chart=_chart(summary.scores, summary.thresholds.score))
+    scores, membership = summary.scores, summary.membership
+    chart = _chart(scores.edges, {"unrelated": scores.unrelated, "release": scores.release}, summary.thresholds.score)
+    people = membership and _chart(membership.edges, {"unrelated": membership.holdout, "release": membership.reference})
+    return render("report.html", summary=summary, chart=chart, membership_chart=people)
 
 
 def render(template: str, **values: Any) -> str:
@@ -58,16 +61,15 @@ class Chart:
     bars: list[Bar]
     x_ticks: list[tuple[float, str]]
     y_ticks: list[tuple[float, str]]
-    threshold: float
+    threshold: float | None
 
 
-def _chart(scores: ScoreHistogram, threshold: float) -> Chart | None:
+def _chart(edges: list[float], series: dict[str, list[int]], threshold: float | None = None) -> Chart | None:
     """Each bin's share of its series, on a log scale: one copy among a million images must still show."""
-    series = {"unrelated": scores.unrelated, "release": scores.release}
     largest = max(sum(counts) for counts in series.values())
     if not largest:
         return None
-    edges, bins = scores.edges, len(scores.edges) - 1
+    bins = len(edges) - 1
     decades = ceil(log10(largest) + 0.3)
     bars = [
         Bar(
@@ -75,7 +77,7 @@ def _chart(scores: ScoreHistogram, threshold: float) -> Chart | None:
             left=(index + 0.08 + 0.42 * side) / bins,
             width=0.42 / bins,
             height=1 + log10(count / sum(counts)) / decades,
-            label=f"{wording.count_of(count, 'image')} scored {edges[index]:g} "
+            label=f"{count:,} scored {edges[index]:g} "
             + ("or more" if index == bins - 1 else f"to {edges[index + 1]:g}"),
         )
         for side, (name, counts) in enumerate(series.items())
@@ -86,5 +88,5 @@ def _chart(scores: ScoreHistogram, threshold: float) -> Chart | None:
         bars=bars,
         x_ticks=[(index / bins, f"{edges[index]:g}") for index in range(0, bins, ceil(bins / 12))] + [(1, "more")],
         y_ticks=[(1 - decade / decades, f"1 in {10**decade:,}" if decade else "all") for decade in range(decades)],
-        threshold=float(np.interp(threshold, edges, np.linspace(0, 1, bins + 1))),
+        threshold=None if threshold is None else float(np.interp(threshold, edges, np.linspace(0, 1, bins + 1))),
     )

@@ -17,6 +17,12 @@ from memscan.storage.location import Location
 
 Record = TypeVar("Record", bound=BaseModel)
 
+# Columns that are null when a report of format 1 is opened.
+_ADDED_IN_VERSION_2 = {
+    *("evidence", "coarse_shape", "fine_shape", "aligned_shape"),
+    *("nearest_id", "other_ids", "person", "exposure"),
+}
+
 
 @dataclass(frozen=True)
 class Report:
@@ -38,7 +44,9 @@ class Report:
 
     def _table(self, name: str, schema: pl.Schema) -> pl.LazyFrame:
         try:
-            return pl.read_parquet(io.BytesIO(_read(self.location, name)), columns=list(schema)).lazy()
+            table = pl.read_parquet(io.BytesIO(_read(self.location, name)))
+            added = _ADDED_IN_VERSION_2 & set(schema) if self.summary.format_version == 1 else ()
+            return table.with_columns(pl.lit(None, schema[each]).alias(each) for each in added).select(*schema).lazy()
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{name} in {self.location} is damaged") from error
 

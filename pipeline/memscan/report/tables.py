@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
@@ -13,23 +13,21 @@ from memscan.core import schemas
 from memscan.core.errors import MemscanError
 from memscan.core.schemas import FLAGGED, Category
 from memscan.core.summary import SideCounts
-from memscan.reference.subjects import Roster
+from memscan.reference.stored import Overlap
+from memscan.reference.subjects import Subjects
 from memscan.storage.location import Location
+from memscan.verdict.findings import Findings
 
 _SCORED = pl.col("status") == "scored"
+_REPORTED_AS = {
+    "id": "synthetic_id",
+    "plane": "synthetic_plane",
+    "texture": "agreement",
+    "coarse": "coarse_shape",
+    "fine": "fine_shape",
+    "aligned": "aligned_shape",
+}
 _SEVERITY = pl.col("category").replace_strict({category.value: rank for rank, category in enumerate(FLAGGED)})
-
-
-@dataclass(frozen=True)
-class Holdout:
-    """What the holdout has that must be nowhere else."""
-
-    digests: list[int] = field(default_factory=list)
-    subjects: list[str] = field(default_factory=list)
-    matched_rows: list[int] = field(default_factory=list)  # of the reference
-
-    def __add__(self, other: "Holdout") -> "Holdout":
-        return Holdout(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
 
 
 class Side:
@@ -93,71 +91,90 @@ class Tally:
         return np.histogram(scores.clip(self.score_edges[0], self.score_edges[-1]), self.score_edges)[0]
 
 
-def write_tables(
-    out: Location, roster: Roster, labelled: Iterable[pl.DataFrame], holdout: Holdout, tally: Tally
-) -> None:
+def write_tables(out: Location, subjects: Subjects, findings: Findings, holdout: Overlap, tally: Tally) -> None:
     shared_pixels = pl.col("digests").list.eval(pl.element().is_in(_among(holdout.digests, pl.Int64))).list.any()
-    rows = roster.rows("id", "subject", "plane")
+    rows = subjects.rows("id", "subject", "plane")
     tally.subjects = rows["subject"].n_unique()
-    copies = np.zeros((len(rows), len(FLAGGED)), np.uint32)
+    copies, exposure = np.zeros((len(rows), len(FLAGGED)), np.uint32), np.zeros(len(rows), np.float32)
     with (
         _writer(out / schemas.IMAGES_FILE, schemas.IMAGES) as write_images,
         _writer(out / schemas.PAIRS_FILE, schemas.PAIRS) as write_pairs,
     ):
-        for table in labelled:
-            table = tally.synthetic.add(table, shared_pixels).rename({"id": "synthetic_id"})
-            pairs = _named_pairs(table, rows)
-            images = _with_strongest_pair(table, pairs)
+        for decided in findings.chunks():
+            images = _with_nearest_ids(tally.synthetic.add(decided.images, shared_pixels), rows["id"])
+            pairs = _named_pairs(decided.pairs, images, rows)
+            images, pairs = _with_strongest_pair(images, pairs, findings.settings.max_matches)
             np.add.at(copies, (pairs["row"].to_numpy(), pairs["severity"].to_numpy()), 1)
+            np.maximum.at(exposure, decided.candidates["row"].to_numpy(), decided.candidates["score"].to_numpy())
             _count(tally, images, pairs)
             write_pairs(pairs)
             write_images(images)
         tally.synthetic.reconcile()
     del rows
 
-    matched = np.zeros((len(copies), 1), np.uint32)
-    matched[holdout.matched_rows] = 1
-    running = np.cumsum(np.vstack([np.zeros((1, 4), np.uint32), np.hstack([copies, matched])]), axis=0, dtype=np.uint32)
+    by_row = pl.DataFrame(copies, [category.value for category in FLAGGED], orient="row").with_columns(
+        exposure=exposure, person=findings.real.people, matched=np.isin(np.arange(len(copies)), holdout.matched_rows)
+    )
     shared_subject = _SCORED & pl.col("named") & pl.col("subject").is_in(_among(holdout.subjects, pl.String))
     with _writer(out / schemas.REFERENCES_FILE, schemas.REFERENCES) as write_references:
         first = 0
-        for table in roster.tables():
-            bounds = first + np.concatenate([[0], table["planes"].list.len().to_numpy()]).cumsum().astype(np.int64)
-            sums, first = np.diff(running[bounds], axis=0), bounds[-1]  # over each image's planes
-            table = table.hstack(
-                pl.DataFrame(sums, schema=[*(category.value for category in FLAGGED), "matched"], orient="row")
+        for table in subjects.tables():
+            planes = table["planes"].list.len().to_numpy()
+            own, first = by_row.slice(first, int(planes.sum())), first + int(planes.sum())
+            table = tally.reference.add(
+                _with_planes_joined(table, own), shared_pixels | shared_subject | pl.col("matched")
             )
-            table = tally.reference.add(table, shared_pixels | shared_subject | (pl.col("matched") > 0))
             write_references(table.rename({"id": "reference_id"}))
         tally.reference.reconcile()
+
+
+def _with_planes_joined(table: pl.DataFrame, by_row: pl.DataFrame) -> pl.DataFrame:
+    """`by_row` has a row for each plane of the table's images."""
+    owners = np.repeat(np.arange(len(table), dtype=np.uint32), table["planes"].list.len().to_numpy())
+    copies = pl.col(*(category.value for category in FLAGGED))
+    by_image = by_row.group_by(pl.Series("index", owners)).agg(
+        copies.sum(), pl.col("exposure", "person", "matched").max()
+    )
+    joined = table.with_row_index().join(by_image, on="index", how="left", maintain_order="left")
+    return joined.with_columns(copies.fill_null(0), pl.col("matched").fill_null(False))
 
 
 def _among(values: list, kind: type[pl.DataType]) -> pl.Series:
     return pl.Series(values, dtype=kind).implode()
 
 
-def _named_pairs(table: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+def _with_nearest_ids(images: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
+    others = images.select("id", "other_rows").explode("other_rows").drop_nulls()
+    others = others.with_columns(other_ids=ids.gather(others["other_rows"])).group_by("id").agg("other_ids")
+    images = images.with_columns(nearest_id=ids.gather(images["nearest_row"]))
+    return images.join(others, on="id", how="left", maintain_order="left").rename({"id": "synthetic_id"})
+
+
+def _named_pairs(pairs: pl.DataFrame, images: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     """Strongest first for each image. Two images that match in several planes are one pair."""
-    pairs = (
-        table.select("synthetic_id", "pairs").filter(pl.col("pairs").list.len() > 0).explode("pairs").unnest("pairs")
-    )
+    unrelated = images.select("synthetic_id", nearest_unrelated_id=pl.col("other_ids").list.first())
     return (
-        pairs.hstack(rows[pairs["row"]].rename({"id": "reference_id", "plane": "reference_plane"}))
-        .with_columns(nearest_unrelated_id=rows["id"].gather(pairs["nearest_unrelated_row"]), severity=_SEVERITY)
+        pairs.rename(_REPORTED_AS)
+        .hstack(rows[pairs["row"]].rename({"id": "reference_id", "plane": "reference_plane"}))
+        .join(unrelated, on="synthetic_id", how="left")
+        .with_columns(severity=_SEVERITY)
         .sort("synthetic_id", "severity", "score", "reference_id", descending=[False, False, True, False])
         .unique(["synthetic_id", "reference_id"], keep="first", maintain_order=True)
     )
 
 
-def _with_strongest_pair(table: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
-    strongest = pairs.unique("synthetic_id", keep="first").select(
-        "synthetic_id", "reference_id", "category", top="score"
+def _with_strongest_pair(images: pl.DataFrame, pairs: pl.DataFrame, most: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The images, and up to `most` pairs for each."""
+    strongest = pairs.group_by("synthetic_id").agg(
+        pl.col("reference_id", "category").first(), top=pl.col("score").first(), too_many=pl.len() > most
     )
-    return table.join(strongest, on="synthetic_id", how="left", maintain_order="left").with_columns(
-        pl.col("matches_cut", "foreign").fill_null(False),
+    images = images.join(strongest, on="synthetic_id", how="left", maintain_order="left").with_columns(
+        matches_cut=pl.col("flagged") & (pl.col("matches_cut") | pl.col("too_many")),
         category=pl.when(_SCORED).then(pl.col("category").fill_null(Category.UNRELATED.value)),
         score=pl.coalesce("top", "score"),
+        nearest_id=pl.coalesce("reference_id", "nearest_id"),
     )
+    return images, pairs.filter(pl.int_range(pl.len()).over("synthetic_id") < most)
 
 
 def _count(tally: Tally, images: pl.DataFrame, pairs: pl.DataFrame) -> None:

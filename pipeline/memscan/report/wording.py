@@ -1,7 +1,7 @@
 """A report's results in plain words, for the pages and the terminal alike."""
 
 from memscan.core.schemas import Category
-from memscan.core.summary import Gap, GapCode, Summary, Verdict
+from memscan.core.summary import SIGNIFICANT, WHOLE_RECALL, Gap, GapCode, Summary, Verdict
 
 CATEGORY_NAMES = {
     Category.EXACT: "Exact duplicate",
@@ -25,18 +25,22 @@ GAP_NAMES = {
     GapCode.LOW_SENSITIVITY: "Test copies were missed",
     GapCode.MISMATCH: "Different kinds of image",
     GapCode.HOLDOUT_OVERLAP: "The holdout overlaps",
+    GapCode.CLOSER_THAN_HOLDOUT: "Closer to the training set than to other people",
     GapCode.CHANGED_INPUT: "Files changed",
     GapCode.REDUCED_SCAN: "Tests were turned off",
 }
 
-GAP_REMEDIES = {
+_GAP_REMEDIES = {
     GapCode.UNSCORED_REFERENCE: "Repair or convert those files and scan again.",
     GapCode.UNSCORED_SYNTHETIC: "The export leaves them out. To ship them, repair or convert them and scan again.",
     GapCode.NOTHING_SCORED: "Check that the scan was pointed at the right folders, and scan again.",
     GapCode.FEW_SUBJECTS: "Scan again with a holdout: real images of people who were not in the training set.",
-    GapCode.LOW_SENSITIVITY: "Scan again with a model trained on these images (memscan train).",
     GapCode.MISMATCH: "Check that the reference is the set that this generator was trained on.",
     GapCode.HOLDOUT_OVERLAP: "Take the shared people out of the holdout and scan again.",
+    GapCode.CLOSER_THAN_HOLDOUT: (
+        "If the holdout was drawn like the training set, stop the generator's training earlier or give it more images. "
+        "If not, scan again with a holdout that was."
+    ),
     GapCode.CHANGED_INPUT: "Scan again while nothing writes to the images.",
     GapCode.REDUCED_SCAN: "Scan again with every test turned on.",
 }
@@ -94,16 +98,80 @@ def gap_sentence(gap: Gap) -> str:
         case GapCode.MISMATCH:
             return "Most of the release is another kind of image than the reference, which may be the wrong set."
         case GapCode.HOLDOUT_OVERLAP:
-            return "The holdout shares people or images with the reference or the release, so it is no fair yardstick."
+            return "The holdout shares people or images with the reference or the release, so it is no fair control."
+        case GapCode.CLOSER_THAN_HOLDOUT:
+            return (
+                "The images that weren't flagged lie closer to the training set than to the holdout, beyond chance. "
+                "Either the generator memorized its training set too vaguely for single images to be flagged, "
+                "or the holdout comes from another population, such as another hospital or scanner."
+            )
         case GapCode.CHANGED_INPUT:
             return f"{count_of(gap.count, 'file')} changed during the scan, so the results may not describe them."
         case GapCode.REDUCED_SCAN:
             return "The search for partial copies or the pixel-by-pixel comparison was turned off."
 
 
+def gap_remedy(gap: Gap, summary: Summary) -> str:
+    return _sensitivity_remedy(summary) if gap.code == GapCode.LOW_SENSITIVITY else _GAP_REMEDIES[gap.code]
+
+
+def _sensitivity_remedy(summary: Summary) -> str:
+    """The cause of most of the misses, among the canaries whose recall is too low."""
+    whole = [each for category, each in summary.sensitivity.items() if category != Category.PARTIAL]
+    enough = sum(each.found for each in whole) >= WHOLE_RECALL * sum(each.planted for each in whole) > 0
+    low = [each for category, each in summary.sensitivity.items() if (category == Category.PARTIAL) == enough]
+    missed = sum(each.planted - each.found for each in low)
+    if 2 * sum(each.missed_as_empty for each in low) >= missed:
+        return "Many reference images show too little to be matched. Look through the release for copies of those."
+    if set(summary.thresholds.fixed) - {"deviation"}:
+        return "The settings fix a threshold, which may be too high. Scan again without it."
+    if 2 * summary.detail.get("sharp", 0) < sum(summary.detail.values()):
+        what = "a copied region" if enough else "some copies"
+        return f"Most of the release is too small or blurry to show {what}. Scan it at full size if it has one."
+    if 2 * sum(each.missed_in_retrieval for each in low) > missed:
+        if enough:
+            return "The search didn't find the regions' sources, as happens where images have little fine detail."
+        return "The search didn't propose the sources. Scan again with a model trained on these images (memscan train)."
+    if summary.thresholds.source == "holdout":
+        return "The sources were found, but strangers are so alike that thresholds are high. Raise false_flag_rate."
+    return (
+        "The sources were found, but the thresholds are high, perhaps because the reference repeats people. "
+        "Scan again with a holdout, or say whose images are whose (--subject-pattern)."
+    )
+
+
+def recollection_sentence(summary: Summary) -> str:
+    near = summary.sensitivity.get(Category.NEAR)
+    if not near or not any(each.planted for each in near.by_strength.values()):
+        return "Blurry recollections of a real image were not tested."
+    if near.found_down_to is None:
+        return "Blurry recollections of a real image were often missed, even strong ones."
+    return (
+        f"Blurry recollections were found reliably down to a strength of {percent(near.found_down_to)}, "
+        "which is one person's share in a mix of several. Weaker ones may be missed."
+    )
+
+
+def membership_sentence(summary: Summary) -> str:
+    membership = summary.membership
+    if not membership:
+        return "Whether the release gives away who was trained on was not tested: that needs a holdout."
+    if not membership.images:
+        return "No unflagged image is left to give away who was trained on."
+    attack = (
+        "Shown one person who was trained on and one who wasn't, an attacker with the unflagged images would pick the "
+        f"right one {round(100 * membership.auc)} times in 100, where guessing gets 50."
+    )
+    if membership.p_value < SIGNIFICANT:
+        return f"{attack} Those images lean towards the training set by more than chance can explain."
+    return f"{attack} Chance can explain how far those images lean towards the training set."
+
+
 def chance_sentence(summary: Summary) -> str:
     """Flags seen, against those that look-alikes would earn with no copying at all."""
     flags = summary.false_flags
+    if flags.expected is None:
+        return f"{count_of(flags.seen, 'synthetic file')} flagged. Without verification, chance can't be estimated."
     expected = f"{flags.expected:,.0f}" if flags.expected >= 10 else f"{flags.expected:.2g}"
     seen = (
         f"{count_of(flags.seen, 'synthetic file')} {'was' if flags.seen == 1 else 'were'} flagged, "
@@ -120,7 +188,8 @@ def score_sentence(score: float, summary: Summary) -> str:
     """A score is about -log10 of the chance that an unrelated image scores as high."""
     if not summary.verified:
         return f"Only a model judged this pair: it put their likeness at {score:.2f}, where 1 is identical."
-    scale = f"(score {score:,.1f}; flags start at {summary.thresholds.score:.1f})"
+    start = summary.thresholds.score
+    scale = f"(score {score:,.1f}" + (")" if start is None else f"; flags start at {start:.1f})")
     if score >= 6:
         return f"The likeness is far beyond chance {scale}."
     odds = float(f"{10**score:.1g}")

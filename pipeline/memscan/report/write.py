@@ -2,91 +2,94 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import PackageNotFoundError, version
+from typing import Any
 
 import numpy as np
-import polars as pl
 from scipy.special import bdtrc
 
 from memscan.core import schemas
 from memscan.core import summary as records
 from memscan.core.progress import Progress
 from memscan.core.schemas import Category
-from memscan.reference.subjects import Roster
+from memscan.core.settings import Settings
+from memscan.reference.opening import holdout_overlap
+from memscan.reference.stored import StoredIndex
+from memscan.reference.subjects import Subjects
+from memscan.report.gaps import find_gaps, verdict_of
 from memscan.report.html import render_report
-from memscan.report.tables import Holdout, Side, Tally, write_tables
-from memscan.stages.plan import Plan, settings_for_summary
+from memscan.report.tables import Side, Tally, write_tables
 from memscan.storage.location import Location
-from memscan.verdict.calibration import Calibration, Yardstick, chance_rate
-from memscan.verdict.gaps import decide, find_gaps
+from memscan.stores import Listing
+from memscan.verdict.calibration import CERTAIN_AGREEMENT
+from memscan.verdict.decide import score_of
+from memscan.verdict.findings import Findings
+from memscan.verdict.measurements import DETAILS
 
 _LIBRARIES = ("ray", "torch", "timm", "faiss-gpu", "faiss-cpu", "numpy", "numba", "opencv-python-headless", "pillow")
 _LIBRARIES += ("pydicom", "nibabel", "pyarrow", "polars", "s3fs")  # type: ignore[assignment]
 
 
 @dataclass(frozen=True)
-class Results:
-    roster: Roster
-    labelled: Iterable[pl.DataFrame]
-    holdout: Holdout
-    calibration: Calibration
-    sensitivity: dict[str, records.Sensitivity]
+class ScanRecord:
+    """What was scanned, and with what."""
+
+    settings: Settings
+    index: StoredIndex
+    listings: dict[str, Listing]
+    sources: records.Sources
     search: records.Search
-    device: str
-    changed_while_indexed: list[str]
+    provenance: dict[str, Any]  # the fields of Provenance that are particular to this scan
 
 
-def write_report(out: Location, plan: Plan, results: Results, progress: Progress) -> records.Summary:
+def write_report(out: Location, scan: ScanRecord, findings: Findings, progress: Progress) -> records.Summary:
     with progress.stage("report"):
-        changes = {name: listing.changed() for name, listing in plan.listings.items()}
+        changes = {name: listing.changed() for name, listing in scan.listings.items()}
         tally = Tally(
-            Side("reference", plan.reference_files, changes.get("reference", results.changed_while_indexed)),
-            Side("synthetic", plan.listings["synthetic"].files, changes["synthetic"]),
-            np.linspace(0, 12, 49) if plan.settings.verify else np.linspace(0, 1, 51),
+            Side("reference", scan.index.record.files, changes.get("reference", scan.index.record.changed)),
+            Side("synthetic", scan.listings["synthetic"].files, changes["synthetic"]),
+            np.linspace(0, 12, 49) if scan.settings.verify else np.linspace(0, 1, 51),
         )
-        write_tables(out, results.roster, results.labelled, results.holdout, tally)
-    summary = _summarize(plan, results, tally, len(changes.get("holdout", ())), progress)
-    (out / schemas.SOURCES_FILE).write_bytes(plan.sources().model_dump_json(indent=2).encode())
+        overlap = holdout_overlap(scan.index, findings.rows_in_holdout)
+        write_tables(out, Subjects(scan.index.layout.tables), findings, overlap, tally)
+    summary = _summarize(scan, findings, tally, len(changes.get("holdout", ())), progress)
+    (out / schemas.SOURCES_FILE).write_bytes(scan.sources.model_dump_json(indent=2).encode())
     (out / schemas.HTML_FILE).write_bytes(render_report(summary).encode())
     (out / schemas.SUMMARY_FILE).write_bytes(summary.model_dump_json(indent=2).encode())
     return summary
 
 
-def _summarize(plan: Plan, results: Results, tally: Tally, holdout_changes: int, progress: Progress) -> records.Summary:
-    settings, strangers = plan.settings, results.calibration.strangers
-    yardstick = Yardstick.of(results.calibration, settings)
-    gaps = find_gaps(tally, strangers, results.sensitivity, holdout_changes, settings)
-    pairs = zip(strangers.agreements, strangers.evidence, strict=True)
-    unrelated = [yardstick.score(agreement, evidence * settings.partial) for agreement, evidence in pairs]
+def _summarize(
+    scan: ScanRecord, findings: Findings, tally: Tally, holdout_changes: int, progress: Progress
+) -> records.Summary:
+    settings = scan.settings
+    membership = findings.membership.result(settings.seed) if findings.membership else None
+    gaps = find_gaps(tally, findings.calibration, findings.sensitivity, membership, holdout_changes)
     return records.Summary(
-        verdict=decide(tally, gaps),
+        verdict=verdict_of(tally, gaps),
         gaps=gaps,
         counts=_counts(tally),
-        thresholds=_thresholds(plan, results.calibration, yardstick),
-        sensitivity=results.sensitivity,
-        false_flags=_false_flags(tally, results.calibration, yardstick),
+        thresholds=_thresholds(findings),
+        sensitivity=findings.sensitivity,
+        membership=membership,
+        false_flags=_false_flags(tally, findings),
         scores=records.ScoreHistogram(
             edges=tally.score_edges.tolist(),
             release=tally.scores.tolist(),
-            unrelated=tally.histogram(np.array(unrelated if settings.verify else [])).tolist(),
+            unrelated=tally.histogram(findings.stranger_scores).tolist(),
         ),
-        search=results.search,
+        search=scan.search,
+        detail={detail: findings.details[detail] for detail in DETAILS},
         partial_tested=settings.partial and settings.verify,
         verified=settings.verify,
         timings=progress.timings,
         provenance=records.Provenance(
             memscan_version=version("memscan"),
             finished=datetime.now(UTC).replace(microsecond=0),
-            fingerprint=plan.fingerprint,
-            listing_hashes=plan.listing_hashes,
-            weights_hash=plan.weights_hash,
-            settings_hash=plan.settings_hash,
-            settings=settings_for_summary(settings),
-            device=results.device,
             libraries={name: found for name in _LIBRARIES if (found := _version(name))},
+            **scan.provenance,
         ),
     )
 
@@ -108,33 +111,44 @@ def _counts(tally: Tally) -> records.Counts:
     )
 
 
-def _thresholds(plan: Plan, calibration: Calibration, yardstick: Yardstick) -> records.Thresholds:
-    card, bars = plan.weights.card, yardstick.bars()
-    by_cosine = card if not plan.settings.verify else None
+def _thresholds(findings: Findings) -> records.Thresholds:
+    settings, card, calibration = findings.settings, findings.card, findings.calibration
+    values = calibration.thresholds(max(DETAILS, key=lambda detail: findings.details[detail]))
+    fixed, agreement = settings.thresholds.model_dump(exclude_none=True), math.tanh(values["texture"])
+    score: float | None = float(score_of(np.log([settings.false_flag_rate]))[0])
+    if set(fixed) - {"deviation"} or math.isclose(agreement, CERTAIN_AGREEMENT):
+        score = None
+    by_cosine = card if not settings.verify else None
     return records.Thresholds(
-        source="model" if by_cosine else calibration.strangers.source,
-        fixed=list(plan.settings.thresholds.model_dump(exclude_none=True)),
-        score=by_cosine.alpha if by_cosine else yardstick.score(bars.agreement, -math.inf),
-        agreement=bars.agreement,
-        deviation=yardstick.deviation,
-        region_evidence=bars.evidence,
+        source="model" if by_cosine else calibration.source,
+        fixed=list(fixed),
+        score=by_cosine.alpha if by_cosine else score,
+        agreement=agreement,
+        deviation=calibration.deviation,
+        region_evidence=values["region"],
+        coarse_shape=values["coarse"],
+        fine_shape=values["fine"],
+        aligned_shape=values["aligned"],
         alpha=card.alpha if card else None,
         beta=card.beta if card else None,
     )
 
 
-def _false_flags(tally: Tally, calibration: Calibration, yardstick: Yardstick) -> records.FalseFlags:
-    rate, files, seen = chance_rate(calibration, yardstick), tally.synthetic.scored_entries, tally.flagged_entries
+def _false_flags(tally: Tally, findings: Findings) -> records.FalseFlags:
+    calibration, details, verified = findings.calibration, findings.details, findings.settings.verify
+    rates = [calibration.chance_rate(detail) for detail in DETAILS]
+    rate = float(np.average(rates, weights=[details[detail] for detail in DETAILS] if details else None))
+    files, seen = tally.synthetic.scored_entries, tally.flagged_entries
     p_value = float(bdtrc(seen - 1, files, rate)) if seen else 1.0
-    subjects = calibration.strangers.subjects
-    supported = min(1.0, 3 / max(subjects, 1))  # with no flag among n people, a rate above 3/n is ruled out at 95%
+    # With no flag among n people, a rate above 3/n is ruled out at 95%.
+    supported = min(1.0, 3 / max(calibration.subjects, 1))
     return records.FalseFlags(
-        budget=yardstick.rate,
-        expected=rate * files,
+        budget=findings.settings.false_flag_rate,
+        expected=rate * files if verified else None,
         seen=seen,
-        p_value=p_value,
-        significant=p_value < 0.05,
-        calibration_subjects=subjects,
+        p_value=p_value if verified else None,
+        significant=p_value < 0.05 if verified else None,
+        calibration_subjects=calibration.subjects,
         lowest_supported_rate=supported,
         extrapolated=rate < supported * (1 - 1e-6),
     )

@@ -4,13 +4,14 @@ import io
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from memscan.core.errors import InputError
 from memscan.core.settings import Settings, load_settings
 from memscan.storage.location import Location, Where
 from memscan.stores import read_image
+from memscan.verdict.decide import cosine_category
 from memscan.verdict.explain import Explanation, explain_pair
-from memscan.verdict.labels import cosine_category
 
 
 def compare(
@@ -31,7 +32,7 @@ def compare(
     cam, pair = LayerCam(chosen), (explanation.synthetic, explanation.reference)
     figures = explanation.figures() | {"embedding_similarity": cam.cosine(*pair)}
     if card := find_weights(chosen.backbone, chosen.model).card:
-        figures["embedding_category"] = cosine_category(figures["embedding_similarity"], card)
+        figures["embedding_category"] = pl.select(cosine_category(pl.lit(figures["embedding_similarity"]), card)).item()
     if picture:
         Location.of(picture).write_bytes(_draw(explanation, cam.maps([pair])[0]))
     return figures

@@ -35,13 +35,13 @@ class Item:
     remedy: str = ""
 
 
-def gap_item(keyed: KeyedGap) -> Item:
+def gap_item(keyed: KeyedGap, summary: Summary) -> Item:
     gap, rows = keyed.gap, keyed.files.head(_FILES_SHOWN).rows()
     files = [f"{entry}: {_EXCEPTION_NAME.sub('', reason)}" if reason else entry for entry, reason in rows]
     if (more := keyed.files.height - _FILES_SHOWN) > 0:
         files.append(f"and {more:,} more, which the report's tables name")
     finding = {"key": keyed.key, "category": gap.code, "sentence": report_wording.gap_sentence(gap)}
-    remedy = report_wording.GAP_REMEDIES[gap.code]
+    remedy = report_wording.gap_remedy(gap, summary)
     return Item("gap", report_wording.GAP_NAMES[gap.code], [finding], files=files, remedy=remedy)
 
 

@@ -53,7 +53,7 @@ def review(
     """Write the site into `out`, a new or empty folder or S3 prefix. It opens with `decisions` already made."""
     audit, folder = Audit(report, decisions), Location.of(out)
     flagged = copy_items(audit)
-    items = [*map(gap_item, audit.gaps), *flagged, *spot_items(audit)]
+    items = [*(gap_item(gap, audit.report.summary) for gap in audit.gaps), *flagged, *spot_items(audit)]
     drawn = [
         (finding, finding.pop("comparison")) for item in items for finding in item.findings if "comparison" in finding
     ]

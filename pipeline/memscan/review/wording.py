@@ -1,5 +1,6 @@
 """What the evidence site says of a match, in plain words."""
 
+import math
 from typing import Any
 
 from memscan.core.summary import Summary
@@ -19,14 +20,14 @@ MATCHES_CUT = (
 
 
 def strength(score: float, summary: Summary) -> str:
-    margin = score - summary.thresholds.score
+    margin = score - (summary.thresholds.score or -math.log10(summary.false_flags.budget))
     if not summary.verified or margin < _MODERATE_MARGIN:  # a model's estimate alone is never more than weak
         return "weak"
     return "moderate" if margin < _STRONG_MARGIN else "strong"
 
 
 def spot_sentence(score: float | None, summary: Summary) -> str:
-    if score is None:
+    if score is None or summary.thresholds.score is None:
         return "The scan did not flag this."
     return f"The scan did not flag this image (score {score:.2g}; flags start at {summary.thresholds.score:.2g})."
 

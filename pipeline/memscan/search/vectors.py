@@ -9,6 +9,7 @@ import numpy as np
 from memscan.core.errors import InputError, MemscanError
 
 APPROXIMATE_FROM = 200_000  # vectors in the whole reference; below it, exact search costs less than embedding
+MAX_RESULTS = 2048  # for one query: FAISS's limit on a GPU
 _MIN_TRAINABLE = 10_000  # vectors in one shard
 
 Found = tuple[np.ndarray, np.ndarray]  # N×K similarities, best first, and ids. Where there are too few: -inf and -1
@@ -19,25 +20,21 @@ class VectorIndex:
         self.exact = faiss.IndexFlatIP(vectors.shape[1])
         self.exact.add(_finite(vectors))
         self.fast: faiss.Index = self.exact
-        self.turn: AbstractContextManager = nullcontext()
+        self.lock: AbstractContextManager = nullcontext()
         if device == "cuda":
             if not faiss.get_num_gpus():
                 raise InputError(
                     "a GPU was asked for, but FAISS can't use one: install faiss-gpu or set device = 'cpu'"
                 )
-            self.resources, self.turn = faiss.StandardGpuResources(), threading.Lock()  # not safe across threads
+            self.resources, self.lock = faiss.StandardGpuResources(), threading.Lock()  # not safe across threads
             self.fast = faiss.index_cpu_to_gpu(self.resources, 0, self.exact)
         elif approximate and len(vectors) >= _MIN_TRAINABLE:
             self.coarse = _compressed(_finite(vectors))
             self.fast = faiss.IndexRefine(self.coarse, self.exact)
 
     def search(self, queries: np.ndarray, count: int) -> Found:
-        """An approximate index is one of several shards, so it fills only half of the list, which costs less."""
-        filled = (count + 1) // 2 if isinstance(self.fast, faiss.IndexRefine) else count
-        with self.turn:
-            similarities, ids = self.fast.search(_finite(queries), filled)
-        rest = (0, 0), (0, count - filled)
-        return _padded(np.pad(similarities, rest), np.pad(ids, rest, constant_values=-1))
+        with self.lock:
+            return _padded(*self.fast.search(_finite(queries), count))
 
     def search_exactly(self, queries: np.ndarray, count: int, without: np.ndarray | None = None) -> Found:
         """`without` holds ids to pass over."""

@@ -9,6 +9,8 @@ from numba import njit
 
 from memscan.embedding.keypoints import ANGLE, HAND, SCALE, SIGN, X, Y
 
+_MOST_VOTES = 256
+
 
 class Votes(NamedTuple):
     """One pose a row, strongest first."""
@@ -19,6 +21,9 @@ class Votes(NamedTuple):
     poses: np.ndarray  # N×3×3
     signs: np.ndarray
     boxes: np.ndarray  # N×4, round the query's keypoints
+
+
+NO_VOTES = Votes(np.zeros(0, np.int64), np.zeros(0), np.zeros(0), np.zeros((0, 3, 3)), np.zeros(0), np.zeros((0, 4)))
 
 
 def gather_votes(
@@ -33,7 +38,7 @@ def gather_votes(
     table = _cluster(
         frames[order // rows.shape[1]], matched.reshape(-1, 6)[order], rows.ravel()[order], weights.ravel()[order]
     )
-    table = table[np.argsort(-table[:, 1], kind="stable")]
+    table = table[np.argsort(-table[:, 1], kind="stable")[:_MOST_VOTES]]
     poses = np.zeros((len(table), 9))
     poses[:, :6], poses[:, 8] = table[:, 8:], 1
     return Votes(

@@ -6,6 +6,7 @@ correlation is taken between the gradients *along* its main edge, where only a c
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,8 +18,9 @@ from memscan.similarity.planes import Plane
 
 _SIGMA = 1.0  # pixels of smoothing before the gradient
 _USUAL = 0.75  # the correlation at which a window starts to be evidence of a copied region
+_SHARED = 0.88  # a window that another person matches this well is nobody's own
 _CEILING = 0.98  # more is no more evidence, so that a small, crisp marker can't outweigh anatomy
-_AMPLE = 0.25  # the share of the windows with anatomy in an image that is not nearly empty
+_NEARLY_ONE = 0.995  # a correlation is cut to this, so that its Fisher's z is finite
 _WORST = 16  # windows that set the deviation: about a ninth of the image's side, squared
 
 
@@ -41,6 +43,11 @@ class Region:
     evidence: float
     windows: tuple[slice, slice]
     box: Box
+
+    def overlaps(self, other: "Region") -> bool:
+        """Whether this one's middle lies in the other."""
+        left, top, right, bottom = self.box
+        return other.box[0] <= (left + right) / 2 <= other.box[2] and other.box[1] <= (top + bottom) / 2 <= other.box[3]
 
 
 def compare_windows(
@@ -72,7 +79,7 @@ def agreement(windows: Windows, outside: Region | None = None) -> float:
     # Windows that disagree by decree, so that a nearly empty image, or a sliver of overlap, agrees with nothing.
     doubt = 0.03 * weights.size + weights.sum() * max(0.0, 0.5 / max(windows.overlap, 0.01) - 1)
     # Strangers whose edges happen to coincide also agree a little along them, so take that much off.
-    along, across = _fisher(windows.correlation), _fisher(1 - windows.difference)
+    along, across = fisher_z(windows.correlation), fisher_z(1 - windows.difference)
     return math.tanh(_weighted_quantile(along - 0.3 * across, weights, weights.sum() / 2 - doubt / 2) / 0.7)
 
 
@@ -83,10 +90,9 @@ def deviation(windows: Windows) -> float:
     return float(np.sort(differences, axis=None)[-_WORST:].mean())
 
 
-def tempered(level: float, windows: Windows) -> float:
-    """An agreement, lowered by as much as chance is the greater for its resting on few windows."""
-    extent = float(_anatomy(windows.reference_energy).mean())
-    return math.tanh(math.atanh(min(max(level, 0), 0.999)) * min(1, extent / _AMPLE) ** 0.5)
+def anatomy_extent(windows: Windows) -> float:
+    """The share of the windows in which the reference shows anatomy."""
+    return float(_anatomy(windows.reference_energy).mean())
 
 
 def anatomy_share(windows: Windows, region: Region) -> float:
@@ -99,8 +105,8 @@ def best_region(windows: Windows, usual: np.ndarray | None = None) -> Region:
 
     `usual` is what other people reach in each window. A window is evidence only as far as it beats that.
     """
-    bar = np.array(_USUAL, np.float32) if usual is None else np.clip(usual, _USUAL, _CEILING)
-    evidence = np.maximum(_fisher(np.minimum(windows.correlation, _CEILING)) - _fisher(bar), -0.5)
+    bar = np.array(_USUAL, np.float32) if usual is None else np.where(usual < _SHARED, usual.clip(_USUAL), _CEILING)
+    evidence = np.maximum(fisher_z(np.minimum(windows.correlation, _CEILING)) - fisher_z(bar), -0.5)
     # A corner or a letter on a flat ground is a few numbers, which strangers match by chance.
     evidence = np.minimum(evidence, evidence * np.clip((windows.fullness - 0.35) / 0.3, 0, 1))
     total, top, left, bottom, right = _best_rectangle(evidence.astype(np.float32))
@@ -109,9 +115,9 @@ def best_region(windows: Windows, usual: np.ndarray | None = None) -> Region:
     return Region(total, (slice(top, bottom), slice(left, right)), (left_px, top_px, right_px, bottom_px))
 
 
-def _fisher(correlations: np.ndarray) -> np.ndarray:
-    """numpy's arctanh has no SIMD path on most processors, and its logarithm has."""
-    bounded = np.minimum(np.maximum(correlations, -0.995), 0.995)
+def fisher_z(correlations: Any) -> Any:
+    """Of a number or an array. numpy's arctanh has no SIMD path on most processors, and its logarithm has."""
+    bounded = np.minimum(np.maximum(correlations, -_NEARLY_ONE), _NEARLY_ONE)
     return 0.5 * np.log((1 + bounded) / (1 - bounded))
 
 

@@ -54,9 +54,25 @@ def restyle(rng: Generator, image: np.ndarray) -> np.ndarray:
     return degrade(rng, relight(rng, move(rng, image)))
 
 
+def soften(rng: Generator, image: np.ndarray) -> np.ndarray:
+    """Only the coarse shape, as a generator learns it first."""
+    return cv2.GaussianBlur(image, (0, 0), min(image.shape) * rng.uniform(0.006, 0.03))
+
+
+def window(rng: Generator, image: np.ndarray) -> np.ndarray:
+    """A band of the values, stretched over the whole range, as a radiologist's window does."""
+    low = rng.uniform(0, 0.4)
+    return ((image - np.float32(low)) / np.float32(rng.uniform(0.4, 1 - low))).clip(0, 1)
+
+
+def displace(rng: Generator, image: np.ndarray) -> np.ndarray:
+    """Half the time the image in place, else flipped, moved and relit."""
+    return image if rng.random() < 0.5 else relight(rng, move(rng, flip(image, int(rng.integers(4)))))
+
+
 def regenerate(rng: Generator, image: np.ndarray) -> np.ndarray:
-    """The image as a generator might emit it: half the time in place, else flipped and restyled."""
-    return degrade(rng, image) if rng.random() < 0.5 else restyle(rng, flip(image, int(rng.integers(4))))
+    """The image as a generator might emit it."""
+    return degrade(rng, displace(rng, image))
 
 
 def deform(rng: Generator, image: np.ndarray, reach: float, where: np.ndarray | float = 1.0) -> np.ndarray:
@@ -104,3 +120,9 @@ def misremember(rng: Generator, image: np.ndarray, other: np.ndarray) -> np.ndar
         case _:
             share = rng.uniform(0, 0.25)
             return cv2.addWeighted(deform(rng, image, rng.uniform(0.004, 0.009)), 1 - share, other, share, 0)
+
+
+def recollect(rng: Generator, image: np.ndarray, others: list[np.ndarray], strength: float) -> np.ndarray:
+    """A vague memory: the coarse part of a mix that is `strength` the image, and for the rest the mean of `others`."""
+    mix = cv2.addWeighted(image, strength, np.mean(others, axis=0), 1 - strength, 0)
+    return cv2.GaussianBlur(deform(rng, mix, 0.006), (0, 0), 0.01 * min(image.shape))

@@ -1,8 +1,9 @@
 """Turn decoded pixels, however they were stored, into the grey planes that a scan compares."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -24,7 +25,7 @@ class Plane:
         """Plane pixels between two independent samples: above 1 where a small image was enlarged."""
         return max(1.0, (self.pixels.size / (self.source_shape[0] * self.source_shape[1])) ** 0.5)
 
-    @property
+    @cached_property
     def digest(self) -> int:
         """Equal for equal pixels. It seeds whatever is random about an image, so names and order don't matter."""
         return int.from_bytes(hashlib.sha256(self.pixels.tobytes()).digest()[:7])
@@ -37,6 +38,18 @@ class Plane:
         """Float32 in [0, 1], and no larger than the decoded image, so that changes made to it look native."""
         shape = self.source_shape if self.pitch > 1 else self.pixels.shape
         return resize(self.pixels.astype(np.float32) / 255, shape)
+
+
+def pack_planes(planes: Sequence[Plane]) -> dict[str, np.ndarray]:
+    pixels = np.zeros((len(planes), AREA), np.uint8)
+    for row, plane in zip(pixels, planes, strict=True):
+        row[: plane.pixels.size] = plane.pixels.ravel()
+    return {"pixels": pixels, "shapes": np.array([(*plane.pixels.shape, *plane.source_shape) for plane in planes])}
+
+
+def unpack_planes(arrays: Mapping[str, np.ndarray]) -> Iterator[Plane]:
+    for row, (height, width, *source) in zip(arrays["pixels"], arrays["shapes"].tolist(), strict=True):
+        yield Plane(row[: height * width].reshape(height, width), tuple(source))
 
 
 def stretch(source: tuple[int, ...], target: tuple[int, ...]) -> np.ndarray:

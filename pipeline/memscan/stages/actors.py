@@ -19,8 +19,8 @@ from memscan.core.errors import InputError, MemscanError
 from memscan.core.settings import Settings
 from memscan.embedding.weights import Weights
 from memscan.reference.layout import Layout
-from memscan.search.reference import Call, Reference, shard_bounds
-from memscan.search.shard import BYTES_PER_ROW, Shard
+from memscan.search.shard import BYTES_PER_ROW, Shard, approximate
+from memscan.search.sharded import Call, ShardedIndex, shard_bounds
 
 ROWS_PER_SHARD = 20_000
 _CPUS_PER_EMBEDDER = 8  # threads of one process, before they wait on Python's lock
@@ -78,7 +78,7 @@ def embedder_pool(weights: Weights, input_size: int, settings: Settings) -> Iter
 
 
 @contextmanager
-def sharded_reference(layout: Layout, embedders: EmbedderPool, settings: Settings) -> Iterator[Reference]:
+def sharded_index(layout: Layout, embedders: EmbedderPool, settings: Settings) -> Iterator[ShardedIndex]:
     count = settings.shards or max(math.ceil(layout.rows / ROWS_PER_SHARD), len(cpu_nodes()))
     bounds = shard_bounds(layout.rows, count)
     spans = list(zip(bounds[:-1].tolist(), bounds[1:].tolist(), strict=True))
@@ -91,7 +91,7 @@ def sharded_reference(layout: Layout, embedders: EmbedderPool, settings: Setting
         searcher = ray.remote(Shard).options(**_LASTING, num_gpus=share, max_concurrency=2)
         on_gpu = [searcher.remote(layout, *span, "cuda") for span in spans]
     with _lasting(on_gpu), _lasting([kind.remote(layout, *span) for span in spans]) as on_cpu:
-        yield Reference(bounds, _ShardActors(on_cpu, on_gpu))
+        yield ShardedIndex(bounds, _ShardActors(on_cpu, on_gpu), approximate(layout) and not on_gpu)
 
 
 @contextmanager

@@ -12,9 +12,10 @@ from typing import Any
 
 from memscan.core.errors import InputError
 from memscan.core.settings import Settings
-from memscan.core.summary import Sources
+from memscan.core.summary import Search, Sources
 from memscan.embedding.weights import Weights, find_weights
 from memscan.reference.stored import StoredIndex, open_index
+from memscan.report.write import ScanRecord
 from memscan.storage.location import Location, Where
 from memscan.storage.outputs import keep_apart
 from memscan.stores import Listing, list_store, open_store
@@ -30,6 +31,13 @@ class Plan:
     weights: Weights
     listings: dict[str, Listing]  # "reference" unless there is an index, "synthetic" for a scan, "holdout" if given
     index: StoredIndex | None
+
+    @property
+    def ready_index(self) -> StoredIndex | None:
+        """The given index, unless a new holdout or a new format calls for one that is made from its pixels."""
+        if not self.index or self.listing_hashes.get("holdout") != self.index.record.holdout_hash:
+            return None
+        return self.index if self.index.is_current else None
 
     @property
     def input_size(self) -> int:
@@ -64,8 +72,8 @@ class Plan:
 
     @property
     def index_fingerprint(self) -> str:
-        if self.index:
-            return self.index.record.fingerprint
+        if self.ready_index:
+            return self.ready_index.record.fingerprint
         hashes = [self.listing_hashes.get(name) for name in ("reference", "holdout")]
         return fingerprint(version("memscan"), hashes, self.weights_hash, self.settings_hash)
 
@@ -78,7 +86,18 @@ class Plan:
         """What every worker must be able to read."""
         return [listing.store.base for listing in self.listings.values()] + ([self.index.folder] if self.index else [])
 
-    def sources(self) -> Sources:
+    def record(self, index: StoredIndex, search: Search, device: str) -> ScanRecord:
+        provenance = {
+            "fingerprint": self.fingerprint,
+            "listing_hashes": self.listing_hashes,
+            "weights_hash": self.weights_hash,
+            "settings_hash": self.settings_hash,
+            "settings": settings_for_summary(self.settings),
+            "device": device,
+        }
+        return ScanRecord(self.settings, index, self.listings, self._sources(), search, provenance)
+
+    def _sources(self) -> Sources:
         uris = {name: listing.store.uri for name, listing in self.listings.items()}
         settings = self.settings.model_dump()
         if self.weights.card or not self.weights.folder.is_local or Path(self.settings.backbone).is_dir():

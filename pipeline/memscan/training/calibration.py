@@ -10,9 +10,9 @@ from memscan.core.errors import InputError
 from memscan.core.schemas import Category
 from memscan.evaluation.labels import Labels
 from memscan.evaluation.thresholds import ORDERED, best_thresholds
-from memscan.reference.parts import from_bytes, pack_planes, to_bytes, unpack_planes
+from memscan.reference.parts import from_bytes, to_bytes
 from memscan.similarity import perturb
-from memscan.similarity.planes import Plane, as_plane, resize
+from memscan.similarity.planes import Plane, as_plane, pack_planes, resize, unpack_planes
 from memscan.training.families import FLIPS
 from memscan.training.images import Image, Sample
 

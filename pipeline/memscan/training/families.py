@@ -13,10 +13,10 @@ import cv2
 import numpy as np
 
 from memscan.core.errors import InputError
-from memscan.embedding.describe import thumbnail
 from memscan.embedding.head import normalize
 from memscan.similarity import perturb
 from memscan.similarity.planes import Plane
+from memscan.similarity.thumbnails import thumbnail
 from memscan.training.images import Image
 
 MIN_SUBJECTS = 4  # two on each side, so that both have strangers

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from memscan.reference.parts import from_bytes, pack_planes, to_bytes, unpack_planes
+from memscan.reference.parts import from_bytes, to_bytes
 from memscan.similarity import perturb
-from memscan.similarity.planes import Plane, to_planes
+from memscan.similarity.planes import Plane, pack_planes, to_planes, unpack_planes
 from memscan.stores import Listing, Store, Unit, read_unit
 from memscan.training.settings import TrainSettings
 

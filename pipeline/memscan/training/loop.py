@@ -11,12 +11,12 @@ from torch import Tensor, distributed, nn
 
 from memscan.core.errors import InputError, MemscanError
 from memscan.embedding.deepssim import STAGES, new_model
-from memscan.embedding.describe import thumbnail
 from memscan.embedding.encoder import half_precision, to_input
 from memscan.embedding.head import normalize
 from memscan.embedding.weights import Weights
 from memscan.similarity import perturb
 from memscan.similarity.planes import Plane, as_plane
+from memscan.similarity.thumbnails import thumbnail
 from memscan.storage.location import Location
 from memscan.stores.ahead import map_ahead
 from memscan.training.checkpoint import load_checkpoint, save_checkpoint

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.random import Generator
 
 from memscan import similarity
-from memscan.reference.parts import from_bytes, pack_planes, to_bytes, unpack_planes
+from memscan.reference.parts import from_bytes, to_bytes
 from memscan.similarity import perturb
 from memscan.similarity.alignment import Prepared, prepare, refine
 from memscan.similarity.pair import align_any_flip
-from memscan.similarity.planes import Plane, as_plane, resize
+from memscan.similarity.planes import Plane, as_plane, pack_planes, resize, unpack_planes
 from memscan.training.families import Family
 from memscan.verdict.pairs import into_reference_frame
 

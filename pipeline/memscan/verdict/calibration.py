@@ -1,147 +1,168 @@
-"""Turn what unrelated images and planted copies score into thresholds, and any score into a chance."""
+"""Turn what unrelated images score into thresholds, and any measure into a chance."""
 
 import math
 from dataclasses import dataclass
-from typing import Literal, Self
+from functools import cache
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
-from pydantic import BaseModel
+import polars as pl
 
 from memscan.core.settings import Settings
+from memscan.embedding.shape import BANDS
+from memscan.verdict.measurements import DETAILS, MEASURES
 
 MIN_SUBJECTS = 20  # with fewer, what strangers score can't be measured
+CERTAIN_AGREEMENT = 0.9  # is flagged whatever strangers score
+DEFAULT_DEVIATION = 0.25
 _TAIL_SHARE = 0.15  # of unrelated images lie in the fitted tail
-_CERTAIN_AGREEMENT = 0.9  # is flagged whatever strangers score
+_FEWEST_SCORES = 60  # to fit a tail to
+_PRIOR_SCORES = 15  # a small sample's scale is drawn towards the least one, as if by this many scores
+_BUDGET_SHARES = {"texture": 0.1, "region": 0.3, "coarse": 0.2, "fine": 0.25, "aligned": 0.15}
 
 
-def fisher(correlation: float) -> float:
-    return math.atanh(min(max(correlation, -0.999), 0.999))
-
-
-class Tail(BaseModel):
+class Tail(NamedTuple):
     """Of unrelated images, `_TAIL_SHARE` score above `start`, and e times fewer for each `scale` beyond."""
 
-    median: float
     start: float
     scale: float
 
     @classmethod
     def fit(cls, values: np.ndarray, least: "Tail") -> Self:
         """The top 2% count only as lying at least that high, so a few unmarked repeats can't stretch the tail."""
-        median, start, cut = np.quantile(values, [0.5, 1 - _TAIL_SHARE, 0.98])
+        start, cut = np.quantile(values, [1 - _TAIL_SHARE, 0.98])
         excess = np.minimum(values[values > start], cut) - start
-        scale = excess.sum() / max(np.count_nonzero(excess < cut - start), 1)
-        return cls(median=median, start=max(start, least.start), scale=max(scale, least.scale))
-
-    def log_rate(self, value: float) -> float:
-        return math.log(_TAIL_SHARE) - (value - self.start) / self.scale
+        scale = (excess.sum() + _PRIOR_SCORES * least.scale) / (np.count_nonzero(excess < cut - start) + _PRIOR_SCORES)
+        return cls(float(start), max(float(scale), least.scale))
 
     def value_at(self, rate: float) -> float:
         return self.start + self.scale * math.log(_TAIL_SHARE / rate)
 
-    def through(self, value: float, rate: float) -> "Tail":
-        """Moved, so that `value` is reached at `rate`."""
-        return self.model_copy(update={"start": self.start + value - self.value_at(rate)})
+    def rate_at(self, value: float) -> float:
+        return min(1.0, _TAIL_SHARE * math.exp(min((self.start - value) / self.scale, 10)))
+
+    def at_least(self, other: "Tail") -> "Tail":
+        return Tail(max(self.start, other.start), max(self.scale, other.scale))
 
 
-# A sample can understate a tail but no real set of images has a tighter one than these.
-_LEAST_WHOLE, _LEAST_REGION = Tail(median=0, start=0.08, scale=0.033), Tail(median=0, start=3, scale=1.65)
+# Texture's tails are in Fisher's z. A sample can understate a tail, but no real set has a tighter one than these.
+LEAST_TAILS = {
+    "texture": Tail(0.07, 0.03),
+    "region": Tail(3.0, 1.5),
+    "coarse": Tail(1.3, 0.3),
+    "fine": Tail(0.9, 0.24),
+    "aligned": Tail(0.15, 0.055),
+}
+# Margins over the reference's own people have longer tails. And every real image is in the fit of the shape heads, so
+# as a stranger its fine margin is lower than a new image's would be.
+_FITTED_STRANGER = {"fine": 0.7}
+_LEAST_WITHOUT_CONTROL = LEAST_TAILS | {"coarse": Tail(1.4, 0.38), "fine": Tail(2.2, 0.45)}
 # For want of a sample: wide enough for every kind of image that was tried, and still far below a copy.
-_FALLBACK_WHOLE, _FALLBACK_REGION = Tail(median=0.2, start=0.35, scale=0.05), Tail(median=5, start=12, scale=4)
+FALLBACK_TAILS = {
+    "texture": Tail(0.33, 0.045),
+    "region": Tail(12.0, 4.0),
+    "coarse": Tail(2.0, 0.5),
+    "fine": Tail(3.0, 0.6),
+    "aligned": Tail(0.35, 0.12),
+}
 
 
-class Strangers(BaseModel):
-    """What unrelated real images score against the reference."""
+@dataclass(frozen=True)
+class Calibration:
+    """What chance reaches, under the user's budget."""
 
+    settings: Settings
     source: Literal["holdout", "reference", "fallback"]
     subjects: int
-    agreements: list[float]
-    evidence: list[float]
+    tails: dict[str, dict[str, Tail]]  # by level of detail, then by measure
+    deviation: float  # above it a whole copy is near, not exact
+    reference_sharpness: float
 
     @classmethod
-    def of(cls, source: Literal["holdout", "reference"], subjects: int, scores: np.ndarray, same_scan: float) -> Self:
-        """From `score_strangers`. A probe that met its own person is no stranger."""
-        agreements, evidence = scores[scores[:, 0] < same_scan, :2].T.round(4).tolist()
-        enough = min(subjects, len(agreements)) >= MIN_SUBJECTS
-        return cls(source=source if enough else "fallback", subjects=subjects, agreements=agreements, evidence=evidence)
+    def cautious(cls, settings: Settings) -> Self:
+        """For when nothing could be measured."""
+        deviation = DEFAULT_DEVIATION if settings.thresholds.deviation is None else settings.thresholds.deviation
+        return cls(settings, "fallback", 0, dict.fromkeys(DETAILS, FALLBACK_TAILS), deviation, 0.0)
 
-    def tails(self) -> tuple[Tail, Tail]:
-        if self.source == "fallback":
-            return _FALLBACK_WHOLE, _FALLBACK_REGION
-        whole = Tail.fit(np.array([fisher(value) for value in self.agreements]), _LEAST_WHOLE)
-        return whole, Tail.fit(np.array(self.evidence), _LEAST_REGION)
+    def thresholds(self, detail: str) -> dict[str, float]:
+        """For a file of one plane, in the units of the tails."""
+        return _thresholds(self.tails[detail], self.settings)
+
+    def chance_rate(self, detail: str) -> float:
+        """The share of unrelated files that reach a threshold. It is the budget, unless one was fixed or capped."""
+        tails, thresholds = self.tails[detail], self.thresholds(detail)
+        return min(1.0, sum(tails[name].rate_at(thresholds[name]) for name in budget_shares(self.settings)))
+
+    def table(self) -> pl.DataFrame:
+        """For each `detail` and measure: `*_threshold`, and `*_zero` and `*_scale`, which give a value's chance.
+
+        `(zero - value) / scale` is the log of the rate at which a stranger does as well by any measure.
+        """
+        shares, rows = budget_shares(self.settings), []
+        for detail, tails in self.tails.items():
+            row: dict[str, object] = {"detail": detail}
+            for name, threshold in self.thresholds(detail).items():
+                zero = tails[name].value_at(shares.get(name, 1))
+                row |= {f"{name}_threshold": threshold, f"{name}_zero": zero, f"{name}_scale": tails[name].scale}
+            rows.append(row)
+        return pl.DataFrame(rows)
 
 
-class Calibration(BaseModel):
-    strangers: Strangers
-    same_scan: float  # the agreement from which two real images are taken for one person
-    deviation: float  # above it a whole copy is near, not exact
-    novelty: float  # above it an image is of another kind than the reference
+def budget_shares(settings: Settings) -> dict[str, float]:
+    shares = {name: share for name, share in _BUDGET_SHARES.items() if settings.partial or name != "region"}
+    return {name: share / sum(shares.values()) for name, share in shares.items()}
 
 
-NO_STRANGERS = Strangers(source="fallback", subjects=0, agreements=[], evidence=[])
-UNCALIBRATED = Calibration(strangers=NO_STRANGERS, same_scan=0.6, deviation=0.25, novelty=1e9)
+@cache
+def screens(settings: Settings) -> dict[str, float]:
+    """For each measure, the lowest value that any calibration could flag. Less than that needs no closer look."""
+    lowest = _thresholds(LEAST_TAILS, settings)
+    return lowest | {"texture": math.tanh(lowest["texture"])}
+
+
+def in_tail_units(name: str) -> pl.Expr:
+    value = pl.col(name).cast(pl.Float64)
+    return value.clip(-0.999, 0.999).arctanh() if name == "texture" else value
+
+
+def fit_tails(
+    strangers: pl.DataFrame, controls: pl.DataFrame | None, rows_per_control: float = 1.0
+) -> dict[str, dict[str, Tail]]:
+    """`strangers` has a `detail` and the best value of each measure for some unrelated real images.
+
+    `controls`, if the holdout is the control, has a `detail` and each band's best margin in the holdout for some
+    images of the release. The reference has `rows_per_control` times the rows, and so that many more chances.
+    """
+    tails: dict[str, dict[str, Tail]] = {detail: {} for detail in DETAILS}
+    for name in MEASURES:
+        by_control = controls is not None and name in BANDS
+        sample = (controls if controls is not None and by_control else strangers).drop_nulls(name).drop_nans(name)
+        least = (LEAST_TAILS if by_control else _LEAST_WITHOUT_CONTROL)[name]
+        fitted = {}
+        for (detail,), own in sample.group_by("detail"):
+            if len(own) >= _FEWEST_SCORES:
+                tail = Tail.fit(own.select(in_tail_units(name)).to_series().to_numpy(), least)
+                shift = tail.scale * math.log(rows_per_control) if by_control else _FITTED_STRANGER.get(name, 0)
+                fitted[detail] = tail._replace(start=tail.start + shift).at_least(least)
+        widest = Tail(*np.max(list(fitted.values()), axis=0)) if fitted else FALLBACK_TAILS[name]
+        for detail in DETAILS:  # chance reaches furthest in small images, so others can't speak for those
+            unmeasured = widest.at_least(FALLBACK_TAILS[name]) if detail in ("small", "tiny") else widest
+            tails[detail][name] = fitted.get(detail, unmeasured)
+    return tails
 
 
 def deviation_threshold(exact: np.ndarray, near: np.ndarray) -> float:
     """Midway, by ratio, between the worst exact copies and the best near ones, and never far into the exact ones."""
-    exact, near = exact[~np.isnan(exact)], near[~np.isnan(near)]
     if not len(exact) or not len(near):
-        return UNCALIBRATED.deviation
+        return DEFAULT_DEVIATION
     high, low = max(float(np.quantile(exact, 0.95)), 0.03), float(np.quantile(near, 0.1))
     return max(high, math.sqrt(high * max(low, 0)))
 
 
-@dataclass(frozen=True)
-class Bars:
-    """What one image must reach to be flagged."""
-
-    agreement: float
-    evidence: float
-
-
-@dataclass(frozen=True)
-class Yardstick:
-    """A calibration under the user's budget. Whole copies and regions share the budget equally."""
-
-    whole: Tail
-    region: Tail
-    rate: float
-    kinds: int
-    deviation: float
-    same_scan: float
-
-    @classmethod
-    def of(cls, calibration: Calibration, settings: Settings) -> Self:
-        (whole, region), fixed = calibration.strangers.tails(), settings.thresholds
-        kinds = 1 + settings.partial
-        share = settings.false_flag_rate / kinds
-        if fixed.agreement:
-            whole = whole.through(fisher(fixed.agreement), share)
-        if fixed.region_evidence:
-            region = region.through(fixed.region_evidence, share)
-        if not fixed.agreement and whole.value_at(share) > fisher(_CERTAIN_AGREEMENT):
-            whole = whole.through(fisher(_CERTAIN_AGREEMENT), share)
-        deviation = calibration.deviation if fixed.deviation is None else fixed.deviation
-        return cls(whole, region, settings.false_flag_rate, kinds, deviation, calibration.same_scan)
-
-    def bars(self, trials: int = 1) -> Bars:
-        """`trials` is the number of planes in the image's file, which share that file's budget."""
-        share = self.rate / self.kinds / trials
-        single = self.whole.value_at(self.rate / self.kinds)
-        whole = min(self.whole.value_at(share), max(single, fisher(_CERTAIN_AGREEMENT)))
-        return Bars(math.tanh(whole), self.region.value_at(share))
-
-    def score(self, agreement: float, evidence: float) -> float:
-        """-log10 of the chance that an unrelated image does as well, by the better of the two measures."""
-        log_rate = math.log(self.kinds) + min(self.whole.log_rate(fisher(agreement)), self.region.log_rate(evidence))
-        if log_rate < -20:
-            return -log_rate / math.log(10)
-        return -math.log10(-math.expm1(-math.exp(min(log_rate, 20))))
-
-
-def chance_rate(calibration: Calibration, yardstick: Yardstick) -> float:
-    """The rate at which unrelated files reach the bars. It is the budget, unless a threshold was fixed or capped."""
-    (whole, region), bars = calibration.strangers.tails(), yardstick.bars()
-    rates = [whole.log_rate(fisher(bars.agreement)), region.log_rate(bars.evidence)][: yardstick.kinds]
-    return min(1.0, sum(math.exp(min(rate, 0)) for rate in rates))
+def _thresholds(tails: dict[str, Tail], settings: Settings) -> dict[str, float]:
+    shares, fixed = budget_shares(settings), settings.thresholds
+    values = {name: tails[name].value_at(settings.false_flag_rate * shares.get(name, 1)) for name in MEASURES}
+    return values | {
+        "texture": math.atanh(fixed.agreement or min(math.tanh(values["texture"]), CERTAIN_AGREEMENT)),
+        "region": fixed.region_evidence or values["region"],
+    }

@@ -9,15 +9,13 @@ import numpy as np
 
 from memscan.core.errors import InputError
 from memscan.core.schemas import ALIGNMENT_COLUMNS, Category
-from memscan.core.settings import Settings
 from memscan.embedding.keypoints import query_keypoints, reference_keypoints
 from memscan.search.votes import gather_votes
-from memscan.similarity.agreement import CELLS, anatomy_share, best_region, compare_windows, deviation
+from memscan.similarity.agreement import CELLS, agreement, anatomy_share, best_region, compare_windows, deviation
 from memscan.similarity.alignment import Alignment, Prepared, prepare, refine
 from memscan.similarity.pair import align_any_flip, match_region, match_whole, widen
 from memscan.similarity.planes import Plane, to_planes
-from memscan.verdict.calibration import UNCALIBRATED, Yardstick
-from memscan.verdict.categories import whole_category
+from memscan.verdict.decide import category_of_one_pair
 from memscan.verdict.pairs import alignment_columns, into_reference_frame, window_columns
 
 _POSES = 6  # keypoint poses tried when no alignment is given
@@ -96,13 +94,11 @@ def _starts(query: Prepared, source: Prepared) -> list[Alignment]:
 
 
 def _explain(query: Prepared, source: Prepared, alignment: Alignment) -> Explanation:
-    yardstick = Yardstick.of(UNCALIBRATED, Settings())
-    bars, whole = yardstick.bars(), match_whole(query, source, alignment, realign=False)
+    whole = match_whole(query, source, alignment, realign=False)
     windows = compare_windows(query.plane, source.plane, alignment)
     region, worst = best_region(windows), deviation(windows)
-    category = Category.PARTIAL if region.evidence >= bars.evidence else Category.UNRELATED
-    if whole.agreement >= bars.agreement:
-        category = whole_category(whole, region, worst, yardstick, bars)
+    share, rest = anatomy_share(windows, region), agreement(whole.windows, outside=region)
+    category = category_of_one_pair(whole.agreement, worst, region.evidence, share, rest)
 
     shown = whole.windows if category in (Category.EXACT, Category.NEAR) else windows
     matching = np.zeros(shown.correlation.shape, np.float32)
@@ -122,6 +118,6 @@ def _explain(query: Prepared, source: Prepared, alignment: Alignment) -> Explana
         agreement=whole.agreement,
         deviation=worst,
         region_evidence=region.evidence,
-        region_share=anatomy_share(windows, region),
+        region_share=share,
         category=category,
     )

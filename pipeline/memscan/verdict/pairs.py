@@ -10,21 +10,6 @@ from memscan import similarity
 from memscan.core.schemas import ALIGNMENT_COLUMNS
 from memscan.similarity.alignment import Alignment
 from memscan.similarity.planes import Plane
-from memscan.verdict.inquiry import Finding
-
-
-def describe_pair(query: Plane, finding: Finding, verified: bool) -> dict[str, Any]:
-    row = {"row": finding.row, "category": finding.category, "score": finding.score, "synthetic_plane": query.name}
-    if not verified:
-        return row
-    return row | {
-        "agreement": finding.agreement,
-        "deviation": finding.deviation,
-        "region_evidence": finding.evidence,
-        "region_share": finding.region_share,
-        **alignment_columns(query, finding.reference, finding.alignment),
-        **window_columns(query, finding.reference, finding.alignment),
-    }
 
 
 def alignment_columns(query: Plane, reference: Plane, alignment: Alignment) -> dict[str, Any]:

@@ -1,77 +1,107 @@
-"""Find which reference rows show one person, whatever their names say.
+"""Find which rows show one person, whatever their names say.
 
-Training sets repeat people, and repeated scans are what generators memorize most. Taken for strangers, the repeats
+Training sets repeat people: second scans, neighbouring slices, an augmented folder. Taken for strangers, the repeats
 would raise every threshold, and would pass for "what many people share".
 """
 
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
-from memscan.search.reference import Reference
-from memscan.search.shard import FLIPS
-from memscan.similarity.alignment import Alignment, Prepared, refine
+from memscan.embedding.describe import Heads, thumbnails
+from memscan.embedding.shape import BANDS
+from memscan.search.shard import FLIPS, IMAGE
+from memscan.similarity.agreement import fisher_z
+from memscan.similarity.alignment import Prepared, refine
 from memscan.similarity.pair import align_flipped, match_whole
-from memscan.verdict.calibration import fisher
+from memscan.verdict.context import RealImages
+from memscan.verdict.margins import PEOPLE_LISTED, nearest_people
+from memscan.verdict.texture import PATIENCE
 
+# Two rows of different subjects. `agreement` is null for a link by shape. A `far` pair only shows what strangers reach.
+LINKS = pl.Schema({"row": pl.UInt32, "other": pl.UInt32, "agreement": pl.Float32, "far": pl.Boolean})
+
+DEFAULT_SAME_SCAN = 0.6
 _NEIGHBOURS = 6
 _FAR = 60  # the rank of a neighbour that is similar, yet too far down the list to be a repeat
-_LEAST, _MOST = 0.42, 0.85  # bounds on the agreement that links two rows
+_LEAST, _MOST = 0.3, 0.85  # bounds on the agreement that links two rows
+_DEVIATIONS = 7  # above the far neighbours' median agreement, from which two rows are linked
 _FAR_SAMPLE = 400
 _LINKING_SHARE = 0.05  # of the smaller subject's rows must agree: one slice of a scanner's table joins no two volumes
+_LINKING_MARGIN = {"coarse": 6.5, "fine": 5.0}  # over the second half of the closest people, who are no repeats
+_AUGMENTED_COSINE = 0.9
 
 
-def neighbour_agreements(
-    reference: Reference, rows: Sequence[int], subjects: np.ndarray, digests: np.ndarray
-) -> np.ndarray:
-    """Rows of (row, other row, agreement, 1 if the other is a far neighbour), among other subjects."""
-    own = reference.vectors(rows)
-    sizes = np.bincount(subjects)
-    count = min(FLIPS * _FAR + 2 * (int(sizes[subjects[rows]].max()) - 1), 2048)  # its own subject's rows come first
-    _, ids = reference.nearest(np.stack([own[row][0] for row in rows]), count)
-    listed = {}
-    for row, found in zip(rows, ids, strict=True):
-        found = found[(found >= 0) & (subjects[found // FLIPS] != subjects[row])]
-        listed[row] = found[np.sort(np.unique(found // FLIPS, return_index=True)[1])][:_FAR].tolist()
-    sampled = {row for row in rows if digests[row] % (1 + len(subjects) // _FAR_SAMPLE) == 0}
-    sampled = {row for row in sampled if 2 * len(listed[row]) > min(_FAR, len(subjects) - sizes[subjects[row]])}
-    wanted = [i // FLIPS for row in rows for i in listed[row][:_NEIGHBOURS] + listed[row][-1:] * (row in sampled)]
-    images = reference.images([*rows, *wanted])
-
-    def start(row: int, vector: int) -> tuple[Alignment, int]:
-        other = images[vector // FLIPS]
-        return refine(images[row], other, align_flipped(images[row], other, vector % FLIPS), (1,)), vector // FLIPS
-
-    table = []
-    for row in rows:
-        misses = 0
-        for alignment, other in (start(row, vector) for vector in listed[row][:_NEIGHBOURS]):
-            table.append((row, other, match_whole(images[row], images[other], alignment).agreement, 0))
-            misses += table[-1][2] < _LEAST
-            if misses == 2:
-                break
-        if row in sampled:
-            alignment, other = start(row, listed[row][-1])
-            table.append((row, other, match_whole(images[row], images[other], alignment).agreement, 1))
-    return np.array(table, np.float64).reshape(-1, 4)
+def find_links(real: RealImages, heads: Heads, rows: Sequence[int], by_texture: bool) -> pl.DataFrame:
+    """`real.people` are still the subjects. A holdout has no image vectors, and is linked by shape alone."""
+    images = real.index.images(rows)
+    links = _shape_links(real, heads, {row: images[row] for row in rows})
+    return pl.DataFrame(links + (_texture_links(real, images) if by_texture else []), LINKS, orient="row")
 
 
-def group_people(subjects: np.ndarray, agreements: np.ndarray) -> tuple[np.ndarray, float]:
+def group_people(subjects: np.ndarray, links: pl.DataFrame) -> tuple[np.ndarray, float]:
     """A person for each row, and the agreement that was taken to mean one person."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    far = [fisher(value) for value in agreements[agreements[:, 3] == 1, 2]]
-    low, median = np.quantile(far, [0.16, 0.5]) if far else (0, 0)  # the lower half holds no repeats
-    same_scan = float(np.clip(np.tanh(median + 7 * (median - low)), _LEAST, _MOST))
-    agreeing = np.unique(agreements[agreements[:, 2] >= same_scan, :2].astype(np.int64), axis=0)
-    pairs, counts = np.unique(subjects[agreeing], axis=0, return_counts=True)
+    far = fisher_z(links.filter("far")["agreement"].to_numpy())
+    low, median = np.quantile(far, [0.16, 0.5]) if len(far) else (0, 0)  # the lower half holds no repeats
+    same_scan = float(np.clip(np.tanh(median + _DEVIATIONS * (median - low)), _LEAST, _MOST))
+    linked = links.filter(pl.col("agreement").fill_null(1) >= same_scan).select("row", "other").unique().to_numpy()
+    pairs, counts = np.unique(subjects[linked.astype(np.int64)], axis=0, return_counts=True)
     first, second = pairs[counts >= _LINKING_SHARE * np.bincount(subjects)[pairs].min(axis=1)].T
-    links = coo_array((np.ones(len(first), bool), (first, second)), shape=(subjects.max() + 1,) * 2)
-    return connected_components(links, directed=False)[1][subjects].astype(np.int32), same_scan
+    graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(subjects.max() + 1,) * 2)
+    return connected_components(graph, directed=False)[1][subjects].astype(np.int32), same_scan
 
 
-def align_repeats(first: Prepared, second: Prepared, flip: int, pose: Alignment) -> Alignment:
-    """Carry a query's alignment with one scan over to a repeat of that scan."""
-    between = refine(first, second, align_flipped(first, second, flip), (1, 0))
-    return pose._replace(pose=between.pose @ pose.pose)
+def _shape_links(real: RealImages, heads: Heads, images: dict[int, Prepared]) -> list[tuple]:
+    """Rows that stand far out from a row's other neighbours, as it is, or turned, mirrored or inverted."""
+    rows, small = np.array(list(images)), thumbnails([each.plane.pixels for each in images.values()]).astype(np.float32)
+    searches = [(band, rows, heads.shapes[band](small), -1.0) for band in BANDS]
+    turned = [np.rot90(each, turns, axes=(1, 2)) for each in (small, small[:, ::-1]) for turns in range(4)]
+    for variant in [*turned[1:], *(-each for each in turned)]:
+        vectors = heads.shapes["coarse"](np.ascontiguousarray(variant))
+        close = real.index.nearest("coarse", vectors, 1)[0][:, 0] >= _AUGMENTED_COSINE
+        searches.append(("coarse", rows[close], vectors[close], _AUGMENTED_COSINE))
+
+    links = []
+    for band, own, vectors, least in searches:
+        for row, nearest in zip(own, nearest_people(real, band, vectors, real.people[own]), strict=True):
+            if len(nearest.people) == PEOPLE_LISTED:
+                bar = nearest.people[PEOPLE_LISTED // 2 :].mean() + _LINKING_MARGIN[band] * nearest.spread
+                links += [
+                    (row, other, None, False) for other in nearest.rows[nearest.scores >= max(bar, fisher_z(least))]
+                ]
+    return links
+
+
+def _texture_links(real: RealImages, images: dict[int, Prepared]) -> list[tuple]:
+    """The agreement of each row with its nearest few by the embedding and, for a sample of rows, with a far one."""
+    subjects, rows = real.people, list(images)
+    own, sizes = real.index.vectors(IMAGE, rows), np.bincount(subjects)
+    count = FLIPS * _FAR + 2 * (int(sizes[subjects[rows]].max()) - 1)  # its own subject's rows come first
+    _, ids = real.index.nearest(IMAGE, np.stack([own[row][0] for row in rows]), count)
+    listed = {}
+    for row, found in zip(rows, ids, strict=True):
+        found = found[(found >= 0) & (subjects[found // FLIPS] != subjects[row])]
+        listed[row] = found[np.sort(np.unique(found // FLIPS, return_index=True)[1])][:_FAR].tolist()
+    sampled = {row for row in rows if real.digests[row] % (1 + len(subjects) // _FAR_SAMPLE) == 0}
+    sampled = {row for row in sampled if 2 * len(listed[row]) > min(_FAR, len(subjects) - sizes[subjects[row]])}
+    wanted = [i // FLIPS for row in rows for i in listed[row][:_NEIGHBOURS] + listed[row][-1:] * (row in sampled)]
+    others = real.index.images(wanted)
+
+    def link(row: int, vector: int, far: bool) -> tuple[int, int, float, bool]:
+        (other, flip), image = divmod(vector, FLIPS), images[row]
+        start = refine(image, others[other], align_flipped(image, others[other], flip), (1,))
+        return row, other, match_whole(image, others[other], start).agreement, far
+
+    links = [link(row, listed[row][-1], True) for row in sorted(sampled)]
+    for row in rows:
+        misses = 0
+        for vector in listed[row][:_NEIGHBOURS]:
+            links.append(found := link(row, vector, False))
+            misses += found[2] < _LEAST
+            if misses == PATIENCE:
+                break
+    return links

@@ -2,33 +2,46 @@
 
 from memscan.core.schemas import Category
 from memscan.core.settings import Settings
-from memscan.core.summary import Gap, GapCode, Sensitivity, Verdict
+from memscan.core.summary import (
+    PARTIAL_RECALL,
+    SIGNIFICANT,
+    WHOLE_RECALL,
+    Gap,
+    GapCode,
+    Membership,
+    Sensitivity,
+    Verdict,
+)
 from memscan.report.tables import Tally
-from memscan.verdict.calibration import Strangers
-
-WHOLE_RECALL, PARTIAL_RECALL = 0.95, 0.5  # of canaries
+from memscan.verdict.calibration import Calibration
 
 
 def find_gaps(
-    tally: Tally, strangers: Strangers, sensitivity: dict[str, Sensitivity], holdout_changes: int, settings: Settings
+    tally: Tally,
+    calibration: Calibration,
+    sensitivity: dict[str, Sensitivity],
+    membership: Membership | None,
+    holdout_changes: int,
 ) -> list[Gap]:
+    settings = calibration.settings
     sides = tally.reference, tally.synthetic
     empty_sides, scored = sum(not side.scored_entries for side in sides), tally.by_category.total()
     counts = {
         GapCode.UNSCORED_REFERENCE: tally.reference.unscored_entries,
         GapCode.UNSCORED_SYNTHETIC: tally.synthetic.unscored_entries,
         GapCode.NOTHING_SCORED: empty_sides,
-        GapCode.FEW_SUBJECTS: max(strangers.subjects, 1) if strangers.source == "fallback" else 0,
+        GapCode.FEW_SUBJECTS: max(calibration.subjects, 1) if calibration.source == "fallback" else 0,
         GapCode.LOW_SENSITIVITY: 0 if empty_sides else _missed_canaries(sensitivity, settings),
         GapCode.MISMATCH: tally.foreign if 2 * tally.foreign > scored else 0,
         GapCode.HOLDOUT_OVERLAP: sum(side.in_holdout for side in sides),
+        GapCode.CLOSER_THAN_HOLDOUT: membership.images if membership and membership.p_value < SIGNIFICANT else 0,
         GapCode.CHANGED_INPUT: sum(len(side.changed) for side in sides) + holdout_changes,
         GapCode.REDUCED_SCAN: (not settings.partial) + (not settings.verify),
     }
     return [Gap(code=code, count=count) for code, count in counts.items() if count]
 
 
-def decide(tally: Tally, gaps: list[Gap]) -> Verdict:
+def verdict_of(tally: Tally, gaps: list[Gap]) -> Verdict:
     if tally.pairs:
         return Verdict.FINDINGS
     return Verdict.INCONCLUSIVE if gaps else Verdict.NO_FINDINGS

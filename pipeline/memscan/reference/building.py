@@ -1,0 +1,125 @@
+"""The steps that build an index, as functions of one unit or one part. stages/indexing.py runs them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from memscan.embedding.describe import FIT_IMAGES, VIEWS, fit_heads, fitting_patches, fitting_views, thumbnails
+from memscan.embedding.shape import FIT_ROWS
+from memscan.reference.items import DECODED, decode, to_parquet
+from memscan.reference.layout import HEADS, PEOPLE, PLANES, Layout, table_name
+from memscan.reference.parts import Arrays, to_bytes
+from memscan.reference.subjects import Subjects
+from memscan.search.regions import train_codebook
+from memscan.search.shard import FLIPS
+from memscan.similarity import perturb
+from memscan.similarity.detail import sharpness
+from memscan.similarity.planes import Plane, pack_planes
+from memscan.storage.location import Location
+from memscan.stores import Item
+from memscan.verdict.context import one_for_each_person, spread_over_people
+
+_PART_ROWS = 512
+_NONE = np.zeros(0, np.int64)
+
+
+def store_unit(folder: Location, number: int, items: Iterable[Item]) -> dict[str, int]:
+    """Write a unit's table and its planes. Returns the parts, with their rows."""
+    rows = []
+    parts: dict[str, int] = {}
+    held: list[Plane] = []
+
+    def flush() -> None:
+        name = f"{number:07d}-{len(parts):05d}.npz"
+        (folder / PLANES / name).write_bytes(to_bytes(pack_planes(held)))
+        parts[name] = len(held)
+        held.clear()
+
+    for item in items:
+        row, planes = decode(item)
+        rows.append(row)
+        held += planes
+        if len(held) >= _PART_ROWS:
+            flush()
+    if held:
+        flush()
+    (folder / table_name(number)).write_bytes(to_parquet(rows, DECODED))
+    return parts
+
+
+def choose_samples(layouts: Mapping[str, Layout]) -> Iterator[dict[str, Any]]:
+    """For each part of each side, which of its rows the embedding's head and the shape heads are fitted to.
+
+    The shape heads see the same share of the reference and of the holdout.
+    """
+    share = min(1.0, FIT_ROWS / sum(layout.rows for layout in layouts.values()))
+    for side, layout in layouts.items():
+        subjects, first = Subjects(layout.tables), 0
+        order = spread_over_people(subjects.numbers(), subjects.rows("digest")["digest"].to_numpy(), FIT_ROWS)
+        chosen = {
+            "viewed": order[:FIT_IMAGES] if side == "reference" else _NONE,
+            "shaped": order[: max(round(share * layout.rows), 1)],
+        }
+        for part, rows in layout.parts.items():
+            own = {name: each[(each >= first) & (each < first + rows)] - first for name, each in chosen.items()}
+            yield {"side": side, "part": part, **own}
+            first += rows
+
+
+def network_inputs(planes: list[Plane], viewed: np.ndarray, size: int, seed: int) -> np.ndarray:
+    """Thumbnails of each plane in each flip, so that a match also tells the pose, then of the sampled planes' views."""
+    flipped = [perturb.flip(plane.pixels, flip) for plane in planes for flip in range(FLIPS)]
+    return thumbnails(flipped + [view for row in viewed for view in fitting_views(planes[row], seed)], size)
+
+
+def split_features(features: np.ndarray, planes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The features of `network_inputs` as N×FLIPS×F, and as M×VIEWS×F for the sample."""
+    flipped, views = np.split(features, [planes * FLIPS])
+    return flipped.reshape(planes, FLIPS, -1), views.reshape(-1, VIEWS, features.shape[1])
+
+
+def fitting_sample(planes: list[Plane], viewed: np.ndarray, shaped: np.ndarray, regions: bool, seed: int) -> Arrays:
+    """What the fit needs of one part, apart from the network's features."""
+    sample = {}
+    if len(shaped):
+        sample["thumbnails"] = thumbnails([planes[row].pixels for row in shaped])
+        sample["digests"] = np.array([planes[row].digest for row in shaped])
+    if len(viewed):
+        sample["sharpness"] = np.array([sharpness(planes[row].pixels) for row in viewed])
+        sample["view_digests"] = np.array([planes[row].digest for row in viewed])
+    if len(viewed) and regions:
+        sample |= fitting_patches([planes[row] for row in viewed], seed)
+    return sample
+
+
+def fit(layout: Layout, samples: Iterable[Arrays], trained: bool) -> None:
+    """Fit the heads and the region codebook to the parts' samples, and store them."""
+    gathered: dict[str, list[np.ndarray]] = {}
+    for each in samples:
+        for name in each:
+            gathered.setdefault(name, []).append(each[name])
+    sample = {name: np.concatenate(arrays) for name, arrays in gathered.items()}
+    # In the order of their pixels' hashes, so that names and the order of the files change nothing.
+    views, small = (
+        sample["views"][np.argsort(sample["view_digests"])],
+        sample["thumbnails"][np.argsort(sample["digests"])],
+    )
+    heads = fit_heads(views, sample.get("pairs"), small, trained)
+    arrays = heads.to_arrays() | {"sharpness": np.median(sample["sharpness"])}
+    if heads.region:
+        arrays |= asdict(train_codebook(heads.region(sample["patches"]), layout.rows))
+    (layout.folder / HEADS).write_bytes(to_bytes(arrays))
+
+
+def row_facts(subjects: Subjects) -> dict[str, np.ndarray]:
+    """For each row: its subject's number (under `people`), its digest, and whether it is its file's only picture."""
+    rows = subjects.rows("digest", "entry")
+    only = rows["entry"].is_unique().to_numpy()
+    return {"people": subjects.numbers(), "digests": rows["digest"].to_numpy(), "only_picture": only}
+
+
+def store_people(layout: Layout, facts: Arrays, people: np.ndarray) -> None:
+    representatives = one_for_each_person(people, facts["digests"])
+    (layout.folder / PEOPLE).write_bytes(to_bytes({**facts, "people": people, "representatives": representatives}))

@@ -1,0 +1,88 @@
+"""Propose candidates for a batch of planes. The release, strangers and canaries all come this way."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from memscan.embedding.keypoints import query_keypoints
+from memscan.embedding.shape import BANDS
+from memscan.search.shard import IMAGE, PERSON
+from memscan.search.votes import NO_VOTES, Votes, gather_votes
+from memscan.similarity.alignment import Prepared
+from memscan.verdict.context import Context, Query
+from memscan.verdict.margins import Margins, score_spread, shape_margins
+
+LISTED = 32  # image vectors retrieved; all but the first few are looked at only if those match
+_KEYPOINT_MATCHES = 5
+_CLOSEST_PEOPLE = 12
+
+# A person of the reference or of the holdout, and how close an image is to them, in standard deviations.
+CLOSE_PERSON = np.dtype([("in_holdout", bool), ("person", np.int32), ("closeness", np.float32)])
+
+
+@dataclass(frozen=True)
+class Candidates:
+    vector: np.ndarray  # the plane's own embedding
+    ids: np.ndarray  # of the nearest image vectors, best first
+    similarity: float  # of the first
+    shapes: dict[str, Margins]  # by band
+    votes: Votes
+    closest_people: np.ndarray  # of CLOSE_PERSON, closest first. Empty without a holdout
+
+
+def retrieve(
+    context: Context, queries: Sequence[Query], images: Sequence[Prepared], described: Mapping[str, np.ndarray]
+) -> list[Candidates]:
+    """`described` is what embedding.describe.Describer gave for the queries."""
+    settings, reference = context.settings, context.reference
+    people = np.array([-1 if query.without is None else query.without for query in queries])
+    without = [None if person < 0 else np.flatnonzero(reference.people == person) for person in people]
+    listed = LISTED if settings.verify else max(LISTED, 4 * (settings.max_matches + 1))
+    similarities, ids = reference.index.nearest(IMAGE, described["vector"], listed, without)
+    shapes = {band: shape_margins(context, band, described, people) for band in BANDS}
+    votes = _votes(context, images, without) if settings.partial and settings.verify else [NO_VOTES] * len(queries)
+    closest = _closest_people(context, described)
+    return [
+        Candidates(
+            described["vector"][n],
+            ids[n][ids[n] >= 0],
+            float(similarities[n, 0]),
+            {band: margins[n] for band, margins in shapes.items()},
+            votes[n],
+            closest[n],
+        )
+        for n in range(len(queries))
+    ]
+
+
+def _votes(context: Context, images: Sequence[Prepared], without: list[np.ndarray | None]) -> list[Votes]:
+    assert context.heads.region
+    keypoints = [query_keypoints(image) for image in images]
+    descriptors = [context.heads.region(each.patches) for each in keypoints]
+    matches = context.reference.index.nearest_regions(descriptors, _KEYPOINT_MATCHES, without)
+    return [
+        gather_votes(own.frames, similarities, rows, frames.astype(np.float32), context.reference.people[rows])
+        for own, (similarities, rows, frames) in zip(keypoints, matches, strict=True)
+    ]
+
+
+def _closest_people(context: Context, described: Mapping[str, np.ndarray]) -> list[np.ndarray]:
+    """For the test of membership. Each person has one row here, so that having more images wins nobody anything."""
+    flips = described["coarse_flips"]
+    if not context.holdout:
+        return [np.zeros(0, CLOSE_PERSON)] * len(flips)
+    sides, scaled = (context.reference, context.holdout), []
+    for band in BANDS:
+        vectors = described[band][flips]
+        spread = score_spread(np.hstack([vectors @ side.sample[band].T for side in sides]))
+        scaled.append(vectors / spread[:, None] / len(BANDS))
+    found = np.zeros((*flips.shape, len(sides), _CLOSEST_PEOPLE), CLOSE_PERSON)
+    found["closeness"] = -np.inf
+    for number, side in enumerate(sides):
+        closeness, rows = side.index.nearest(PERSON, np.hstack(scaled), _CLOSEST_PEOPLE)
+        found["closeness"][flips, number], found["person"][flips, number] = closeness, side.people[rows]
+        found["in_holdout"][:, :, number] = number
+    found = found.reshape(len(flips), -1)
+    ranked = np.take_along_axis(found, np.argsort(-found["closeness"], kind="stable")[:, :_CLOSEST_PEOPLE], axis=1)
+    return [each[np.isfinite(each["closeness"])] for each in ranked]

@@ -2,13 +2,15 @@
 
 import shutil
 
+import cv2
 import numpy as np
 from playwright.sync_api import expect
 
 from memscan.review import review
+from memscan.similarity.detail import sharpness
 from support.browser import browser, page  # noqa: F401
 from support.files import png, write
-from support.reports import write_report
+from support.reports import report_on, write_report
 from support.review import (
     ODD_NAME,
     audit,
@@ -47,6 +49,37 @@ def test_each_finding_shows_its_own_evidence(tmp_path, page, written):
     choose(page, "bob.png")
     assert likeness(page, site.parent, "aligned") > 0.9
     expect(page.locator("#other0")).to_be_hidden()
+
+
+def test_a_blurry_image_stands_beside_real_ones_of_its_level_of_detail(tmp_path, page):
+    real = {f"{number}.png": png(texture(number)) for number in range(6)}
+    blurry = {name: png(cv2.GaussianBlur(texture(n), (0, 0), 2)) for n, name in enumerate(("flagged.png", "close.png"))}
+    pair = {"synthetic_id": "flagged.png", "reference_id": "0.png", "category": "near_duplicate", "evidence": "shape"}
+    others = {"other_ids": ["2.png", "3.png", "4.png", "5.png"]}
+    images = {"flagged.png": others, "close.png": {"nearest_id": "1.png", **others}}
+    stores = write(tmp_path / "real", real), write(tmp_path / "synthetic", blurry)
+    page.set_viewport_size({"width": 1280, "height": 720})
+    open_site(page, report_on(tmp_path / "report", *stores, [pair], images), site := tmp_path / "site")
+    for name, source in (("flagged.png", "0.png"), ("close.png", "1.png")):
+        choose(page, name)
+        expect(page.locator("#reference-caption")).to_have_text(source)
+        expect(page.locator("#other2-caption")).to_have_text("4.png")
+        own = sharpness(shown_picture(page, site, "shipped"))
+        for role in ("reference", "other0", "other1", "other2"):
+            expect(page.locator(f"#{role}")).to_be_in_viewport(ratio=0.99)
+            assert (
+                sharpness(shown_picture(page, site, role)) < own + 0.5 < sharpness(shown_picture(page, site, "sharp"))
+            )
+        assert likeness(page, site, "aligned") > 0.8 > 0.5 > likeness(page, site, "aligned", "other0")
+
+
+def test_two_subjects_who_are_one_person_are_one_decision(tmp_path, page):
+    references = [{"reference_id": name, "person": person} for name, person in (("a", 7), ("b", 7), ("c", 8))]
+    pairs = [{"synthetic_id": "copy.png", "reference_id": name} for name in "abc"]
+    store = write(tmp_path / "store", {"other.txt": b""})
+    report = write_report(tmp_path / "report", pairs=pairs, references=references, reference=store, synthetic=store)
+    open_site(page, report, tmp_path / "site")
+    expect(page.locator("#people button")).to_have_text(["a×2strong", "c×1strong"])
 
 
 def test_blink_labels_the_picture_that_shows_after_moving_on(page, written):

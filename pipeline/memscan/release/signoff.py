@@ -59,6 +59,7 @@ def write_sign_off(audit: Audit, target: Location, manifest: Manifest, unaudited
         "sign-off.html",
         summary=audit.report.summary,
         sources=audit.report.sources,
+        people=audit.references["person"].drop_nulls().n_unique(),
         exported=exported,
         now=now,
         manifest_file=MANIFEST_FILE,

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from memscan.core.errors import InputError
-from memscan.core.schemas import Category
+from memscan.core.schemas import Category, Evidence
 from memscan.core.settings import Settings
 from memscan.review import pictures
+from memscan.similarity.detail import match_detail
 from memscan.storage.location import Location
 from memscan.verdict.explain import Explanation, explain_pair
 
 PICTURES_FOLDER = "pictures"
+LINEUP_SIZE = 3  # other people beside the closest one
 
 
 @dataclass
@@ -30,6 +32,11 @@ class Comparison:
     view: str = "alone"  # which of the page's layouts fits
     pictures: dict[str, str] = field(default_factory=dict)  # paths inside the site, by role
     changed: list[str] = field(default_factory=list)  # the sides whose file is no longer the audited one
+
+    @property
+    def by_shape(self) -> bool:
+        """No fine detail was found to match, so the eye needs other people to judge by."""
+        return self.pair is None or self.pair["evidence"] == Evidence.SHAPE
 
 
 Job = tuple[Comparison, np.ndarray | None]  # with its synthetic pixels, unless that file has changed
@@ -70,12 +77,18 @@ class Drawer:
                 self._alone(comparison, "reference", comparison.reference, reference)
             return None
         shown = explain_pair(synthetic, reference, comparison.pair)
+        aligned = (
+            shown.aligned if comparison.pair else pictures.best_fit(shown.synthetic, shown.aligned, shown.reference)
+        )
         comparison.pictures = {
             "shipped": self._shared(("synthetic", comparison.synthetic, shown.query.name), shown.synthetic.view),
             "reference": self._shared(("reference", comparison.reference, shown.source.name), shown.reference.view),
-            "aligned": self._save(shown.aligned),
+            "aligned": self._save(aligned),
         }
-        self._fine_detail(comparison, shown)
+        if comparison.by_shape:
+            self._lineup(comparison, shown)
+        else:
+            self._fine_detail(comparison, shown)
         return shown
 
     def _alone(self, comparison: Comparison, side: str, image: str, pixels: np.ndarray | None) -> None:
@@ -93,6 +106,15 @@ class Drawer:
             drawn["alignedRegion"] = self._save(pictures.close_up(shown.aligned, shown.region))
         if comparison.others and (stranger := self.reference(comparison.others[0])) is not None:
             drawn["other0"] = self._plain("reference", comparison.others[0], stranger)
+
+    def _lineup(self, comparison: Comparison, shown: Explanation) -> None:
+        """Beside a blurry image, any sharp one looks like a stranger's. So every real image is blurred to match."""
+        comparison.view, drawn = "lineup", comparison.pictures
+        if not np.array_equal(blurred := match_detail(shown.reference, shown.synthetic), shown.reference):
+            drawn |= {"sharp": drawn["reference"], "reference": self._save(blurred)}
+        for number, other in enumerate(comparison.others):
+            if (pixels := self.reference(other)) is not None:
+                drawn[f"other{number}"] = self._save(match_detail(pictures.plain(pixels), shown.synthetic))
 
     def _plain(self, side: str, image: str, pixels: np.ndarray) -> str:
         return self._shared((side, image, "grey"), lambda: pictures.plain(pixels))

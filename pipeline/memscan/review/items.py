@@ -11,12 +11,12 @@ from typing import Any
 
 import polars as pl
 
-from memscan.core.schemas import FLAGGED, Category
+from memscan.core.schemas import FLAGGED, Category, Evidence
 from memscan.core.summary import Summary
 from memscan.release.audit import Audit, KeyedGap, content_of
 from memscan.report import wording as report_wording
 from memscan.review import wording
-from memscan.review.drawing import Comparison
+from memscan.review.drawing import LINEUP_SIZE, Comparison
 
 SPOT_CHECKS = 30
 _FILES_SHOWN = 200
@@ -50,8 +50,8 @@ def copy_items(audit: Audit) -> list[Item]:
     rank = pl.col("category").cast(pl.Enum([category.value for category in FLAGGED]))
     place, content = pl.col("place"), "synthetic_sha256"
     pairs = (
-        audit.findings.join(audit.images.select("synthetic_id", "matches_cut"), on="synthetic_id")
-        .join(_people(audit).drop("subject"), on="reference_id")
+        audit.findings.join(audit.images.select("synthetic_id", "matches_cut", "other_ids"), on="synthetic_id")
+        .join(_people(audit), on="reference_id")
         .sort(rank, -pl.col("score"), "synthetic_id", "reference_id")
         .with_row_index("place")
         .with_columns(of_image=place.min().over(content), listed_under=pl.col("person").first().over(content))
@@ -74,6 +74,7 @@ def spot_items(audit: Audit) -> list[Item]:
         audit.images.filter(~pl.col("sha256").is_in(audit.findings["synthetic_sha256"].implode()))
         .filter((pl.col("category") == Category.UNRELATED) | audit.objected)
         .with_columns(objected=audit.objected, content=content_of("synthetic"))
+        .join(_people(audit), left_on="nearest_id", right_on="reference_id", how="left")
         .sort("score", "synthetic_id", descending=[True, False], nulls_last=True)
     )
     closest = unflagged["sha256"].unique(maintain_order=True).head(SPOT_CHECKS).implode()
@@ -84,24 +85,28 @@ def spot_items(audit: Audit) -> list[Item]:
         finding = {
             "key": f"image:{row['content']}",
             "category": "not_flagged",
+            "person": row["person"],
             "synthetic": row["synthetic_id"],
+            "reference": row["nearest_id"],
             "sentence": wording.spot_sentence(row["score"], audit.report.summary),
-            "comparison": Comparison(row["synthetic_id"], None),
+            "comparison": Comparison(row["synthetic_id"], row["nearest_id"], (row["other_ids"] or [])[:LINEUP_SIZE]),
         }
         items.append(Item("spot", name, [finding], sha256, twins))
     return items
 
 
 def _people(audit: Audit) -> pl.DataFrame:
-    """Each real image's `subject`, and the name of its `person`."""
+    """Each real image's `person`, who goes by the first of their subjects. Format 1 has subjects alone."""
     subject = pl.col("subject").fill_null(pl.col("entry"))
-    return audit.references.select("reference_id", subject=subject, person=subject)
+    person = pl.when(pl.col("person").is_null()).then(subject).otherwise(subject.min().over("person"))
+    return audit.references.select("reference_id", person=person)
 
 
 def _match(same: list[dict[str, Any]], summary: Summary) -> dict[str, Any]:
     """Pairs that share a key differ only in the names of their files."""
     pair = same[0]
-    others = list(filter(None, [pair["nearest_unrelated_id"]]))
+    others = pair["other_ids"] or list(filter(None, [pair["nearest_unrelated_id"]]))
+    others = others[: LINEUP_SIZE if pair["evidence"] == Evidence.SHAPE else 1]
     return {
         "key": pair["key"],
         "category": pair["category"],
@@ -111,7 +116,7 @@ def _match(same: list[dict[str, Any]], summary: Summary) -> dict[str, Any]:
         "reference": pair["reference_id"],
         "twins": _distinct(same, "reference_id")[1:],
         "score": pair["score"],
-        "strength": wording.strength(pair["score"], summary),
+        "strength": wording.strength(pair, summary),
         "sentence": report_wording.score_sentence(pair["score"], summary),
         "pose": wording.pose_sentence(pair),
         "comparison": Comparison(pair["synthetic_id"], pair["reference_id"], others, pair),

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from memscan.similarity.planes import to_planes
+from memscan.similarity.planes import resize, to_planes
 
 # Blue and orange, which colour-blind readers can tell apart.
 _DIFFERS, _MATCHES, _OUTLINE = (235, 120, 20), (0, 125, 255), (60, 255, 255)
@@ -18,6 +18,13 @@ def plain(pixels: np.ndarray) -> np.ndarray:
     """Decoded pixels as the scan sees them."""
     planes = to_planes(pixels)
     return planes[0].pixels if planes else np.zeros((1, 1), np.uint8)
+
+
+def best_fit(synthetic: np.ndarray, aligned: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The aligned picture, or else a plain flip: a search for matching detail may end anywhere if there is none."""
+    resized = resize(synthetic, reference.shape)
+    candidates = [resized, *(cv2.flip(resized, axis) for axis in (1, 0, -1)), aligned]
+    return max(candidates, key=lambda picture: cv2.matchTemplate(picture, reference, cv2.TM_CCOEFF_NORMED).item())
 
 
 def window_map(reference: np.ndarray, correlation: np.ndarray, region: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from memscan.core.schemas import Evidence
 from memscan.core.summary import Summary
 
 STRENGTHS = {"strong": "Strong", "moderate": "Moderate", "weak": "Weak"}  # the strongest first
@@ -11,7 +12,7 @@ _MODERATE_MARGIN, _STRONG_MARGIN = 1, 3
 
 LINEUP = (
     "The real images are shown at the synthetic one's level of detail. "
-    "Is it clearly more like the closest than like the other people?"
+    "Is it clearly more like the first than like the other people?"
 )
 MATCHES_CUT = (
     "This image matches more real images than the report lists, so it stays out even if you dismiss them all. "
@@ -19,8 +20,10 @@ MATCHES_CUT = (
 )
 
 
-def strength(score: float, summary: Summary) -> str:
-    margin = score - (summary.thresholds.score or -math.log10(summary.false_flags.budget))
+def strength(pair: dict[str, Any], summary: Summary) -> str:
+    if pair["evidence"] == Evidence.PIXELS:  # beyond doubt, however little the image shows
+        return "strong"
+    margin = pair["score"] - (summary.thresholds.score or -math.log10(summary.false_flags.budget))
     if not summary.verified or margin < _MODERATE_MARGIN:  # a model's estimate alone is never more than weak
         return "weak"
     return "moderate" if margin < _STRONG_MARGIN else "strong"
@@ -29,7 +32,7 @@ def strength(score: float, summary: Summary) -> str:
 def spot_sentence(score: float | None, summary: Summary) -> str:
     if score is None or summary.thresholds.score is None:
         return "The scan did not flag this."
-    return f"The scan did not flag this image (score {score:.2g}; flags start at {summary.thresholds.score:.2g})."
+    return f"The scan did not flag this image (score {score:.2f}; flags start at {summary.thresholds.score:.2f})."
 
 
 def changed_sentence(side: str) -> str:

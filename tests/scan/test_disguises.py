@@ -107,7 +107,8 @@ def test_odd_files_get_a_status_and_the_unread_ones_are_a_gap(scanned):
     for name, (_, status) in ODD.items():
         assert (rows[name]["status"], rows[name]["category"], rows[name]["score"]) == (status, None, None)
         assert rows[name]["reason"]
-    assert gaps(open_report(scanned).summary) == {"unscored_synthetic": 5}
+    foreign = {row["entry"] for row in rows.values() if row["foreign"]}
+    assert gaps(open_report(scanned).summary) == {"unscored_synthetic": 5 + len(foreign)}
 
 
 def head(seed):

@@ -5,13 +5,16 @@ from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from memscan.core import schemas
 from memscan.core.schemas import FLAGGED, Category
 from memscan.core.settings import Settings
 from memscan.core.summary import Sources, Summary
+from memscan.reference.items import DECODED, decode, to_arrow
 from memscan.release.audit import Audit
+from memscan.report.identifiers import IdentifierSearch
 from memscan.stores import Unit, open_store, read_unit
 
 IDENTITY = dict(zip(schemas.ALIGNMENT_COLUMNS, (1.0, 0.0, 0.0, 0.0, 1.0, 0.0), strict=True))
@@ -26,7 +29,19 @@ RECALL = {
 }
 
 
-def write_report(out, *, pairs=(), images=(), references=(), gaps=None, reference="", synthetic="", **summary):
+def write_report(
+    out,
+    *,
+    pairs=(),
+    images=(),
+    references=(),
+    identifiers=(),
+    gaps=None,
+    reference="",
+    synthetic="",
+    sizes=(),
+    **summary,
+):
     """Rows are dicts, and need only their ids: the other columns get values that agree with `pairs`.
 
     Images that `pairs` names need no row of their own. `gaps` maps a code to its count, and other keywords
@@ -44,21 +59,24 @@ def write_report(out, *, pairs=(), images=(), references=(), gaps=None, referenc
         (schemas.PAIRS_FILE, pairs, schemas.PAIRS),
         (schemas.IMAGES_FILE, images, schemas.IMAGES),
         (schemas.REFERENCES_FILE, references, schemas.REFERENCES),
+        (schemas.IDENTIFIERS_FILE, list(identifiers), schemas.IDENTIFIERS),
     ):
         pl.DataFrame(rows, schema=schema).write_parquet(out / name)
     sources = Sources(
-        reference=str(reference), synthetic=str(synthetic), holdout=None, settings=Settings().model_dump()
+        reference=str(reference), synthetic=str(synthetic), holdout=None, settings=Settings().model_dump(), sizes=sizes
     )
     (out / schemas.SOURCES_FILE).write_text(sources.model_dump_json())
-    (out / schemas.SUMMARY_FILE).write_text(make_summary(pairs, images, references, gaps, **summary).model_dump_json())
+    (out / schemas.SUMMARY_FILE).write_text(
+        make_summary(pairs, images, references, gaps, len(identifiers), **summary).model_dump_json()
+    )
     return out
 
 
-def make_summary(pairs=(), images=(), references=(), gaps=None, **fields):
+def make_summary(pairs=(), images=(), references=(), gaps=None, identifiers=0, **fields):
     by_category = {category.value: sum(row["category"] == category for row in images) for category in Category}
     copies = Counter(subject for subject, _ in {(row["subject"], row["synthetic_id"]) for row in pairs})
     values = {
-        "verdict": "findings" if pairs else "inconclusive" if gaps else "no_findings",
+        "verdict": "findings" if pairs or identifiers else "inconclusive" if gaps else "no_findings",
         "gaps": [{"code": code, "count": count} for code, count in (gaps or {}).items()],
         "counts": {
             "reference": _side(references),
@@ -70,6 +88,7 @@ def make_summary(pairs=(), images=(), references=(), gaps=None, **fields):
             "subjects": len({row["subject"] for row in references}),
             "subjects_exposed": len(copies),
             "copies_per_subject": Counter(copies.values()),
+            "identifiers": identifiers,
             "matches_cut": sum(row["matches_cut"] for row in images),
         },
         "thresholds": {
@@ -173,19 +192,38 @@ def _side(rows):
     }
 
 
-def rows_of(store, side):
-    """A table's rows for the real files in a store, read as a scan reads them. `side` names the id column."""
+def _read(store, **options):
     store = open_store(store)
-    items = read_unit(store, Unit(0, list(store.files())), all_axes=side == "synthetic")
-    columns = ("file", "entry", "sha256", "status", "reason")
-    return [{f"{side}_id": item.id, **{column: getattr(item, column) for column in columns}} for item in items]
+    return list(read_unit(store, Unit(0, list(store.files())), **options))
 
 
-def report_on(out, reference, synthetic, pairs=(), images=None, **others):
-    """A report on two stores, as if a scan had flagged `pairs`. `images` maps an id to columns that differ."""
-    rows = [row | (images or {}).get(row["synthetic_id"], {}) for row in rows_of(synthetic, "synthetic")]
-    stores = {"reference": reference, "synthetic": synthetic}
-    return write_report(out, pairs=pairs, images=rows, references=rows_of(reference, "reference"), **stores, **others)
+def _rows(decoded, side, schema):
+    kept = (name for name in schema if name in DECODED and name != "subject")
+    return decoded.select(pl.col("id").alias(f"{side}_id"), *kept).to_dicts()
+
+
+def report_on(out, reference, synthetic, pairs=(), images=None, copies_of=None, **others):
+    """A report on two stores, as if a scan had flagged `pairs`, and every image that is the picture `copies_of`.
+
+    `images` maps an id to columns that differ.
+    """
+    real = _read(reference)
+    sizes = sorted({item.pixels.shape[:2] for item in real if item.pixels is not None})
+    items = _read(synthetic, **Settings().release_options(sizes))
+    copies = (item.id for item in items if copies_of is not None and np.array_equal(item.pixels, copies_of))
+    pairs = [*pairs, *({"synthetic_id": name, "reference_id": real[0].id} for name in copies)]
+    real, release = (pl.DataFrame(to_arrow([decode(item)[0] for item in side], DECODED)) for side in (real, items))
+    search = IdentifierSearch([real])
+    search.add(release)
+    rows = [row | (images or {}).get(row["synthetic_id"], {}) for row in _rows(release, "synthetic", schemas.IMAGES)]
+    rows = [
+        row | {"foreign_group": item.look if row.get("foreign") else None}
+        for row, item in zip(rows, items, strict=True)
+    ]
+    tables = {"references": _rows(real, "reference", schemas.REFERENCES), "identifiers": search.hits().to_dicts()}
+    return write_report(
+        out, pairs=pairs, images=rows, **tables, reference=reference, synthetic=synthetic, sizes=sizes, **others
+    )
 
 
 def write_decisions(file, report, findings=(), gaps=(), decision="dismissed"):

@@ -10,10 +10,11 @@ FORMAT_VERSION = 2
 PAIRS_FILE = "pairs.parquet"
 IMAGES_FILE = "images.parquet"
 REFERENCES_FILE = "references.parquet"
+IDENTIFIERS_FILE = "identifiers.parquet"
 SOURCES_FILE = "sources.json"
 HTML_FILE = "report.html"
 SUMMARY_FILE = "summary.json"
-FILES = (PAIRS_FILE, IMAGES_FILE, REFERENCES_FILE, SOURCES_FILE, HTML_FILE, SUMMARY_FILE)
+FILES = (PAIRS_FILE, IMAGES_FILE, REFERENCES_FILE, IDENTIFIERS_FILE, SOURCES_FILE, HTML_FILE, SUMMARY_FILE)
 
 
 class Category(StrEnum):
@@ -48,6 +49,18 @@ ALIGNMENT_COLUMNS = ("align_xx", "align_xy", "align_x0", "align_yx", "align_yy",
 # Where an image lies and what became of it. `entry` is its id without the slice or frame number: the bytes
 # that `sha256` covers. `file` is the object that holds the entry, which differs for archives and Parquet.
 ITEM = schema_of({"file": pl.String, "entry": pl.String, "sha256": pl.String, "status": pl.String, "reason": pl.String})
+
+# What an image is within its entry. stores.Item explains each.
+PART = schema_of(
+    {
+        "part": pl.String,
+        "part_of": pl.String,
+        "box": pl.Struct(dict.fromkeys(("x", "y", "width", "height"), pl.UInt32)),
+        "row": pl.UInt32,
+        "rows": pl.UInt32,
+    }
+)
+HEADER_VALUES = pl.List(pl.Struct({"kind": pl.String, "value": pl.String}))
 
 PAIRS = schema_of(
     {
@@ -93,6 +106,9 @@ IMAGES = schema_of(
         "embedding_category": pl.String,
         "matches_cut": pl.Boolean,
         "foreign": pl.Boolean,
+        "foreign_group": pl.String,
+        **PART,
+        "text_digests": pl.List(pl.Int64),
         "in_holdout": pl.Boolean,
         "changed": pl.Boolean,
     }
@@ -106,7 +122,13 @@ REFERENCES = schema_of(
         **ITEM,
         **{category.value: pl.UInt32 for category in FLAGGED},
         "exposure": pl.Float32,
+        **{name: PART[name] for name in ("part", "part_of", "box")},
+        "identifiers": HEADER_VALUES,
         "in_holdout": pl.Boolean,
         "changed": pl.Boolean,
     }
+)
+
+IDENTIFIERS = schema_of(
+    dict.fromkeys(("synthetic_id", "place", "reference_id", "subject", "kind", "identifier"), pl.String)
 )

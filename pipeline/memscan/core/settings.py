@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
@@ -74,6 +75,10 @@ class Settings(StrictModel):
     @property
     def read_options(self) -> dict[str, Any]:
         return self.model_dump(include={"subject_pattern", "slice_axis", "max_pixels"})
+
+    def release_options(self, sizes: Sequence[Sequence[int]] = ()) -> dict[str, Any]:
+        """How the synthetic store is read. `sizes` are the heights and widths that the reference has."""
+        return self.read_options | {"subject_pattern": None, "all_axes": True, "sizes": sizes}
 
 
 Model = TypeVar("Model", bound=BaseModel)

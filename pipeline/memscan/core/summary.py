@@ -28,6 +28,7 @@ class GapCode(StrEnum):
     HOLDOUT_OVERLAP = "holdout_overlap"
     CLOSER_THAN_HOLDOUT = "closer_than_holdout"
     CHANGED_INPUT = "changed_input"
+    SWAPPED_STORES = "swapped_stores"
     REDUCED_SCAN = "reduced_scan"
 
 
@@ -53,6 +54,11 @@ class Counts(BaseModel):
     subjects_exposed: int
     copies_per_subject: dict[int, int]  # synthetic images that copy a subject -> subjects with that many
     matches_cut: int  # synthetic images with more matches than pairs.parquet lists
+    identifiers: int = 0  # rows of identifiers.parquet
+    files_with_identifiers: int = 0
+    subjects_identified: int = 0
+    foreign: int = 0  # synthetic images
+    foreign_groups: int = 0
 
 
 class Thresholds(BaseModel):
@@ -134,6 +140,7 @@ class Provenance(BaseModel):
     finished: datetime
     fingerprint: str  # of the listings, settings and weights together
     listing_hashes: dict[str, str]  # reference, synthetic and, if given, holdout
+    reference_listed: bool | None = None  # False if the scan used an index, and could not reach its reference
     weights_hash: str
     settings_hash: str
     settings: dict[str, Any]  # less those that may hold a path or an id
@@ -167,3 +174,4 @@ class Sources(BaseModel):
     synthetic: str
     holdout: str | None
     settings: dict[str, Any]  # memscan.core.settings.Settings, in full
+    sizes: list[tuple[int, int]] = []  # the heights and widths that flattened batches were tried in

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
+from dataclasses import fields
 from typing import Any
 
 import cv2
@@ -12,6 +13,8 @@ import pyarrow.parquet as pq
 from memscan.core import schemas
 from memscan.similarity.planes import Plane, to_planes
 from memscan.stores import Item, Status
+from memscan.stores.identifiers.words import digest_of, normalized
+from memscan.stores.items import COLUMN, CONTAINER
 
 _CHUNK_ROWS = 100_000
 
@@ -22,15 +25,30 @@ DECODED = schemas.schema_of(
         "subject": pl.String,
         "subject_source": pl.String,
         "changed": pl.Boolean,
+        "frames": pl.UInt32,
+        **schemas.PART,
+        "accounted_for": pl.Boolean,
+        "look": pl.String,
+        "height": pl.UInt32,
+        "width": pl.UInt32,
+        "identifiers": schemas.HEADER_VALUES,
+        "texts": pl.List(pl.Struct({"place": pl.String, "text": pl.String})),  # normalized
+        "text_digests": pl.List(pl.Int64),  # of the text that sha256 doesn't cover
         "planes": pl.List(pl.String),  # their names; each is a row of the index
         "digests": pl.List(pl.Int64),
     }
 )
+_COPIED = [field.name for field in fields(Item) if field.name in DECODED]
 
 
 def decode(item: Item) -> tuple[dict[str, Any], list[Plane]]:
     """An item's row of DECODED, and its planes."""
-    row = {name: getattr(item, name) for name in DECODED if name not in ("planes", "digests")}
+    row = {name: getattr(item, name) for name in _COPIED}
+    row["height"], row["width"] = (None, None) if item.pixels is None else item.pixels.shape[:2]
+    row["box"] = item.box._asdict() if item.box else None
+    row["identifiers"] = [each._asdict() for each in item.identifiers]
+    row["texts"] = [{"place": place, "text": words} for place, text in item.texts if (words := normalized(text))]
+    row["text_digests"] = [digest_of(text) for text in item.texts if text.place.startswith((COLUMN, CONTAINER))]
     try:
         planes = [] if item.pixels is None else to_planes(item.pixels)
     except (MemoryError, cv2.error):

@@ -1,5 +1,6 @@
 """A decoded store on disk: a table for each unit of its listing, and its planes and descriptors in parts."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from memscan.core.errors import InputError
-from memscan.reference.items import in_chunks
+from memscan.reference.items import DECODED, in_chunks
 from memscan.reference.parts import Arrays, from_bytes
 from memscan.search.regions import Codebook
 from memscan.similarity.planes import Plane, unpack_planes
@@ -16,6 +17,7 @@ from memscan.storage.location import Location
 TABLES, PLANES, DESCRIPTORS = "tables", "planes", "descriptors"
 HEADS, PEOPLE = "heads.npz", "people.npz"
 MODEL, HOLDOUT = "model", "holdout"
+_MOST_SIZES = 1024
 
 
 def table_name(unit: int) -> str:
@@ -38,7 +40,19 @@ class Layout:
 
     def tables(self) -> Iterator[pl.DataFrame]:
         """The decoded items in order, some units at a time."""
-        return in_chunks(pl.read_parquet(self._bytes(table_name(unit))) for unit in range(self.units))
+        tables = in_chunks(pl.read_parquet(self._bytes(table_name(unit))) for unit in range(self.units))
+        return (
+            pl.concat([DECODED.to_frame(), table], how="diagonal") for table in tables
+        )  # format 1 has fewer columns
+
+    def sizes(self) -> list[tuple[int, int]]:
+        """The images' commonest heights and widths."""
+        counts: Counter[tuple[int, int]] = Counter()
+        for table in self.tables():
+            counts.update(
+                {(height, width): n for height, width, n in table.group_by("height", "width").len().drop_nulls().rows()}
+            )
+        return sorted(counts, key=lambda size: (-counts[size], size))[:_MOST_SIZES]
 
     def part_planes(self, part: str) -> list[Plane]:
         return list(unpack_planes(self.load(f"{PLANES}/{part}")))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -13,30 +14,29 @@ from memscan.core.schemas import FLAGGED
 from memscan.core.settings import Settings, load_settings
 from memscan.core.summary import Gap, GapCode, Verdict
 from memscan.release.decisions import Decision, image_of, read_decisions
+from memscan.release.held import content_of, foreign_groups, keyed_identifiers
 from memscan.report.load import Report, open_report
 from memscan.storage.location import Location
 from memscan.stores import MAX_PIXELS, ReadOptions, Status
+from memscan.stores.items import CONTAINER
 
 UNSCORED = ~pl.col("status").is_in([Status.SCORED, Status.BLANK, Status.SKIPPED])
-
-
-def content_of(side: str) -> pl.Expr:
-    """What names an image across audits, from a row of that side's table: its entry's sha256, and any `#57`."""
-    return pl.col("sha256") + pl.col(f"{side}_id").str.strip_prefix(pl.col("entry")).str.to_lowercase()
 
 
 class State(StrEnum):
     """What became of an entry: a file, a shard member or a Parquet cell."""
 
-    FLAGGED = "flagged"
+    FLAGGED = "flagged"  # a pair or an identifier
     WITHHELD = "withheld"  # no finding of this audit keeps it out, but a reviewer does
     CHANGED = "changed"
     UNSCORED = "unscored"
-    SKIPPED = "skipped"  # not an image, so it ships unexamined
+    FOREIGN = "foreign"  # unlike any reference image, in a group that nobody accepted
+    SKIPPED = "skipped"  # not an image, and nothing in it can be one
     CLEARED = "cleared"
 
 
 SHIPS = (State.SKIPPED, State.CLEARED)
+HELD = (State.FLAGGED, State.WITHHELD, State.CHANGED, State.UNSCORED, State.FOREIGN)  # the worst first
 FINDINGS = (State.FLAGGED, State.WITHHELD)  # the scan's, and the reviewers'
 
 
@@ -53,8 +53,12 @@ class Audit:
         self.decisions = read_decisions(decisions)
         self.images = self.report.images().collect()
         self.references = self.report.references().collect()
+        identifiers = keyed_identifiers(self.report.identifiers().collect(), self.images)
+        self.identifiers = identifiers.with_columns(dismissed=pl.col("key").is_in(list(self.decisions.allowed)))
         self.findings = self._findings()
-        self.gaps = [self._keyed(gap) for gap in self.report.summary.gaps]
+        self.foreign = foreign_groups(self.images)
+        # Foreign files count towards `unscored_synthetic`, but are accepted by group and not through its key.
+        self.gaps = [keyed for keyed in map(self._keyed, self.report.summary.gaps) if keyed.gap.count]
 
     def _findings(self) -> pl.DataFrame:
         """The flagged pairs, with each side's file, entry and sha256, and the key of their decision."""
@@ -69,7 +73,9 @@ class Audit:
         if (
             findings["key"].has_nulls()
             or findings.height != summary.counts.pairs_flagged
-            or findings.is_empty() == (summary.verdict == Verdict.FINDINGS)
+            or self.identifiers.height != summary.counts.identifiers
+            or self.identifiers["synthetic_file"].has_nulls()
+            or (findings.is_empty() and self.identifiers.is_empty()) == (summary.verdict == Verdict.FINDINGS)
             or (summary.verdict == Verdict.INCONCLUSIVE and not summary.gaps)
         ):
             raise InputError(f"the files in {self.report.location} don't agree with each other: scan again")
@@ -91,6 +97,8 @@ class Audit:
             if files.height and not files["sha256"].has_nulls():
                 extent = files["sha256"].sort().to_list()
             files = files.select("entry", "reason")
+            if gap.code == GapCode.UNSCORED_SYNTHETIC and self.foreign:
+                gap = Gap(code=gap.code, count=files["entry"].n_unique())
         else:
             column = {GapCode.CHANGED_INPUT: "changed", GapCode.HOLDOUT_OVERLAP: "in_holdout"}.get(gap.code, False)
             files = pl.concat(table.filter(column).select("entry", reason=None) for table in sides.values())
@@ -98,29 +106,37 @@ class Audit:
         return KeyedGap(gap, f"gap:{gap.code}:{gap.count}:{digest}", files.unique("entry", maintain_order=True))
 
     @cached_property
-    def entries(self) -> pl.DataFrame:
-        """`file`, `entry`, `sha256` and `state` of each synthetic entry. Its worst image decides."""
+    def holds(self) -> pl.DataFrame:
+        """`images`, with a column for each State that keeps an image out."""
         standing = self.findings.filter(~pl.col("dismissed"))["synthetic_id"].implode()
         listed = pl.col("synthetic_id").is_in(self.findings["synthetic_id"].implode())
         # Matches that aren't listed can't have been dismissed.
         unlisted = pl.col("category").is_in(FLAGGED) & (~listed | pl.col("matches_cut"))
-        entries = self.images.group_by("file", "entry", maintain_order=True).agg(
-            pl.col("sha256").first(),
-            flagged=(pl.col("synthetic_id").is_in(standing) | unlisted).any(),
-            withheld=self.objected.any(),
-            changed=pl.col("changed").any(),
-            unscored=(UNSCORED.fill_null(True) | pl.col("sha256").is_null()).any(),
-            skipped=(pl.col("status") == Status.SKIPPED).all(),
+        copy = (pl.col("synthetic_id").is_in(standing) | unlisted).fill_null(False)
+        named = self.identifiers.filter(~pl.col("dismissed"))
+        whole_files = named.filter(pl.col("place").str.starts_with(CONTAINER))["synthetic_file"].implode()
+        identifying = pl.col("entry").is_in(named["synthetic_id"].implode()) | pl.col("file").is_in(whole_files)
+        unaccepted = [group.look for group in self.foreign if not self.decisions.allowing(group.key)]
+        return self.images.with_columns(content=content_of("synthetic"), copy=copy).with_columns(
+            flagged=pl.col("copy")
+            | (pl.col("copy").any().over("content") & pl.col("content").is_not_null())
+            | identifying,
+            withheld=self.objected,
+            unscored=UNSCORED.fill_null(True) | pl.col("sha256").is_null(),
+            foreign=pl.col("foreign_group").is_in(unaccepted).fill_null(False),
         )
-        same_bytes_flagged = pl.col("flagged").any().over("sha256") & pl.col("sha256").is_not_null()
-        state = (
-            pl.when(pl.col("flagged") | same_bytes_flagged).then(pl.lit(State.FLAGGED.value))
-            .when("withheld").then(pl.lit(State.WITHHELD.value))
-            .when("changed").then(pl.lit(State.CHANGED.value))
-            .when("unscored").then(pl.lit(State.UNSCORED.value))
-            .when("skipped").then(pl.lit(State.SKIPPED.value))
-            .otherwise(pl.lit(State.CLEARED.value))
-        )  # fmt: skip
+
+    @cached_property
+    def entries(self) -> pl.DataFrame:
+        """`file`, `entry`, `sha256` and `state` of each synthetic entry. Its worst image decides."""
+        entries = self.holds.group_by("file", "entry", maintain_order=True).agg(
+            pl.col("sha256").first(), pl.col(*HELD, "copy").any(), skipped=(pl.col("status") == Status.SKIPPED).all()
+        )
+        same_bytes_copy = pl.col("copy").any().over("sha256") & pl.col("sha256").is_not_null()
+        states = (pl.when(state.value).then(pl.lit(state.value)) for state in (*HELD, State.SKIPPED))
+        state = pl.coalesce(
+            pl.when(same_bytes_copy).then(pl.lit(State.FLAGGED.value)), *states, pl.lit(State.CLEARED.value)
+        )
         return entries.select("file", "entry", "sha256", state=state)
 
     def having(self, *states: State) -> pl.DataFrame:
@@ -131,11 +147,11 @@ class Audit:
 
     def open_gaps(self, only_cleared_ships: bool) -> list[Gap]:
         """Gaps that nobody accepted, less those about synthetic files if such files stay out of the release."""
-        return [
-            keyed.gap
-            for keyed in self.gaps
-            if not self.acceptance(keyed) and not (only_cleared_ships and self._about_synthetic_files(keyed.gap))
-        ]
+        unaccepted = {keyed.gap.code for keyed in self.gaps if not self.acceptance(keyed)}
+        if not all(self.decisions.allowing(group.key) for group in self.foreign):
+            unaccepted.add(GapCode.UNSCORED_SYNTHETIC)
+        gaps = (gap for gap in self.report.summary.gaps if gap.code in unaccepted)
+        return [gap for gap in gaps if not (only_cleared_ships and self._about_synthetic_files(gap))]
 
     def _about_synthetic_files(self, gap: Gap) -> bool:
         if gap.code != GapCode.CHANGED_INPUT:
@@ -152,10 +168,23 @@ class Audit:
         """Needs only the summary, so that a gate can run without sources.json."""
         return ReadOptions(max_pixels=self.report.summary.provenance.settings.get("max_pixels", MAX_PIXELS))
 
+    def options_of(self, side: str) -> dict[str, Any]:
+        """With these, `stores.read_images` gives each id of a side the image that the scan gave it."""
+        options = self.settings.read_options | {"subject_pattern": None}
+        if side == "synthetic":
+            options = self.settings.release_options(self.report.sources.sizes)
+        return options | {"format_version": self.report.summary.format_version}
+
     @property
     def unused_decisions(self) -> int:
         """How many decisions are about other images or gaps than this report's."""
-        others = self.decisions.standing.keys() - set(self.findings["key"]) - {gap.key for gap in self.gaps}
+        own = {
+            *self.findings["key"],
+            *self.identifiers["key"],
+            *(each.key for each in self.gaps),
+            *(each.key for each in self.foreign),
+        }
+        others = self.decisions.standing.keys() - own
         held = self.images.filter(self.objected)
         contents = {*held["sha256"], *held.select(content_of("synthetic")).to_series()}
         return sum(key not in self.decisions.objected or image_of(key) not in contents for key in others)

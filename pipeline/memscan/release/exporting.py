@@ -1,7 +1,9 @@
 """Write the part of a release that its audit cleared."""
 
 import hashlib
+import io
 import posixpath
+import re
 import shutil
 import tempfile
 from collections import defaultdict
@@ -12,7 +14,7 @@ from pathlib import Path
 from typing import IO
 
 from memscan.core.errors import InputError, MemscanError
-from memscan.release import shards
+from memscan.release import batches, shards
 from memscan.release.audit import SHIPS, Audit, State
 from memscan.release.folder import UNFINISHED_FILE, new_folder
 from memscan.release.manifest import MANIFEST_FILE, Manifest, Member, ReleasedFile
@@ -25,6 +27,7 @@ from memscan.stores import ReadOptions, Store, ids, open_store
 _THREADS = 8  # they mostly wait for the disk or for S3
 _BATCH = 4096  # files handed to the threads at a time
 _CHUNK = 2**20
+_OWN_ENDING = re.compile(r"(\.\w+)?(\.(gz|bz2|xz))?")  # of an image that is no other's mask or view
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class _File:
     source: Location
     audited: dict[str, str | None]  # sha256 by entry
     left_out: set[str]
+    dropped: dict[str, batches.Dropped]  # the rows that go, by entry
 
 
 def export(
@@ -46,7 +50,8 @@ def export(
             f"{gap_sentence(gaps[0])} Scan again, or accept it in `memscan review` and pass --decisions"
         )
     store = open_store(audit.report.sources.synthetic)
-    files = list(_by_name(_shipping(audit, store), store).items())
+    dropped = batches.rows_to_drop(audit)
+    files = list(_by_name(_shipping(audit, store, dropped), store).items())
     with new_folder(target, audit.report.sources), ThreadPoolExecutor(_THREADS) as pool:
         released: list[ReleasedFile] = []
         for start in range(0, len(files), _BATCH):
@@ -54,25 +59,64 @@ def export(
             released += filter(None, pool.map(partial(_write, target=target, options=audit.read_options), names, batch))
         manifest = Manifest(files=sorted(released, key=lambda file: file.path))
         (target / MANIFEST_FILE).write_bytes(manifest.to_bytes())
+        rewritten = _rewritten(released, dropped, audit)
+        batches.write_records(audit.report.location, hashlib.sha256(manifest.to_bytes()).hexdigest(), rewritten)
         unaudited = sorted({listed.file for listed in store.files()} - set(audit.entries["file"]))
         return write_sign_off(audit, target, manifest, unaudited)
 
 
-def _shipping(audit: Audit, store: Store) -> list[_File]:
+def _shipping(audit: Audit, store: Store, dropped: dict[str, batches.Dropped]) -> list[_File]:
     """The files with anything to ship. A shard whose own bytes weren't cleared, such as a damaged one, has nothing."""
     audited: dict[str, dict] = defaultdict(dict)
     left_out: dict[str, set] = defaultdict(set)
-    for file, entry, sha256, state in audit.entries.rows():
+    staying_out = _with_sidecars(audit, dropped)
+    for file, entry, sha256, _ in audit.entries.rows():
         audited[file][entry] = sha256
-        if state not in SHIPS:
+        if entry in staying_out:
             left_out[file].add(entry)
     # An earlier export's manifest would be out of date.
     stale = set(audit.having(State.SKIPPED)["entry"]) & {MANIFEST_FILE, UNFINISHED_FILE, LOCK_NAME}
     return [
-        _File(file, store.locate(file), entries, left_out[file])
+        _File(
+            file,
+            store.locate(file),
+            entries,
+            left_out[file],
+            {entry: dropped[entry] for entry in entries if entry in dropped},
+        )
         for file, entries in audited.items()
         if file not in left_out[file] and file not in stale and len(left_out[file]) < len(entries)
     ]
+
+
+def _with_sidecars(audit: Audit, dropped: dict[str, batches.Dropped]) -> set[str]:
+    """The entries that stay out. `7.json` and `7.mask.png` describe `7.png`, and go where it goes."""
+    states = dict(audit.entries["entry", "state"].rows())
+    held = {entry for entry, state in states.items() if state not in SHIPS and entry not in dropped}
+    held |= {entry for entry, rows in dropped.items() if any(len(gone) == length for length, gone in rows.items())}
+    samples = {shards.sample_of(entry) for entry in held if entry == ids.without_number(entry)}
+    sidecars = (
+        entry
+        for entry, state in states.items()
+        if (sample := shards.sample_of(entry)) in samples
+        and (state == State.SKIPPED or _OWN_ENDING.fullmatch(entry.removeprefix(sample)) is None)
+    )
+    return held.union(sidecars)
+
+
+def _rewritten(
+    released: list[ReleasedFile], dropped: dict[str, batches.Dropped], audit: Audit
+) -> dict[str, batches.Rewritten]:
+    """Twins may lose different rows, so each new hash is recorded with the rows that all of them lose."""
+    rows: dict[str, batches.Dropped] = {}
+    for entry, sha256 in audit.entries.filter(audit.entries["entry"].is_in(list(dropped)))["entry", "sha256"].rows():
+        rows[sha256] = {n: gone & rows.get(sha256, {}).get(n, gone) for n, gone in dropped[entry].items()}
+    entries: list[Member | ReleasedFile] = [entry for file in released for entry in (file, *(file.members or ()))]
+    return {
+        entry.sha256: batches.Rewritten(source=source, dropped={n: sorted(gone) for n, gone in rows[source].items()})
+        for entry in entries
+        if (source := entry.audited_as)
+    }
 
 
 def _by_name(files: list[_File], store: Store) -> dict[str, _File]:
@@ -103,7 +147,13 @@ def _write(name: str, file: _File, target: Location, options: ReadOptions) -> Re
     with source, file.source.failing("export"):
         if file.id not in file.audited:
             return _write_shard(name, file, source, target, options)
-        return ReleasedFile(path=ids.escape(name), sha256=_copy(source, target / name, file, file.audited[file.id]))
+        audited = file.audited[file.id]
+        if not file.dropped:
+            return ReleasedFile(path=ids.escape(name), sha256=_copy(source, target / name, file, audited))
+        if hashlib.sha256(data := source.read()).hexdigest() != audited:
+            raise _changed(file)
+        shorter = io.BytesIO(batches.without_rows(data, file.dropped[file.id], options))
+        return ReleasedFile(path=ids.escape(name), sha256=_copy(shorter, target / name, file), audited_as=audited)
 
 
 def _write_shard(
@@ -116,15 +166,25 @@ def _write_shard(
         kept = {entry: sha256 for entry, sha256 in file.audited.items() if entry not in file.left_out}
         if found.keys() != file.audited.keys() or not kept.items() <= found.items():
             raise _changed(file)
-        shard = original
-        if file.left_out or shards.carries_loose_data(original):
-            if not shards.rewrite(file.id, original, rewritten, file.left_out):
+        shard, edited = original, {}  # the audited sha256 of each new one
+
+        def edit(entry: str, data: bytes) -> bytes:
+            shorter = batches.without_rows(data, file.dropped[entry], options)
+            edited[hashlib.sha256(shorter).hexdigest()] = kept[entry]
+            return shorter
+
+        if file.left_out or file.dropped or shards.carries_loose_data(original):
+            changes = shards.Changes(file.left_out, {entry: partial(edit, entry) for entry in file.dropped})
+            if not shards.rewrite(file.id, original, rewritten, changes):
                 return None
             shard, found = rewritten, _hashes(file.id, rewritten, options)
-            if not set(found.values()) <= set(kept.values()):
+            if not set(found.values()) <= {*edited, *(kept[entry] for entry in kept.keys() - file.dropped.keys())}:
                 raise MemscanError(f"{file.id!r} can't be rewritten without what is left out: unpack it and scan again")
         path = ids.escape(name)
-        members = [Member(id=path + entry.removeprefix(file.id), sha256=sha256) for entry, sha256 in found.items()]
+        members = [
+            Member(id=path + entry.removeprefix(file.id), sha256=sha256, audited_as=edited.get(sha256))
+            for entry, sha256 in found.items()
+        ]
         shard.seek(0)
         return ReleasedFile(path=path, sha256=_copy(shard, target / name, file), members=members)
 

@@ -2,20 +2,26 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path, PurePosixPath
+from typing import IO
 
 from memscan.core.errors import InputError
 from memscan.core.summary import Gap
-from memscan.release.audit import FINDINGS, Audit, State
-from memscan.release.manifest import MANIFEST_FILE, read_manifest
+from memscan.release.audit import FINDINGS, SHIPS, Audit, State
+from memscan.release.batches import Dropped, held_rows, read_records
+from memscan.release.manifest import MANIFEST_FILE, Manifest, read_manifest
 from memscan.release.shards import carries_loose_data, entries_of
+from memscan.release.texts import TextCheck
 from memscan.report.wording import count_of, gap_sentence
 from memscan.storage.location import Location
 from memscan.stores import Status, open_store
+from memscan.stores.entries import MAX_UNKNOWN_BYTES
 from memscan.stores.entry import Entry
 from memscan.stores.sources import open_sources
+
+_MANIFEST_LINE = 512  # bytes for an entry's hashes and punctuation, at most
 
 
 class Outcome(IntEnum):
@@ -73,10 +79,25 @@ def check(
 class _Hashes:
     def __init__(self, audit: Audit) -> None:
         self.audited = set(audit.entries["sha256"].drop_nulls())
-        self.flagged = set(audit.having(*FINDINGS)["sha256"].drop_nulls())
         self.cleared = set(audit.having(State.CLEARED)["sha256"])
+        # Equal bytes may ship under one name and not another, which the test of text then tells apart.
+        self.flagged = set(audit.having(*FINDINGS)["sha256"].drop_nulls()) - set(audit.having(*SHIPS)["sha256"])
         # What isn't an image is known partly by its name: an empty notes.txt doesn't clear an empty scan.png.
         self.skipped = {(sha, _ending(name)) for name, sha in audit.having(State.SKIPPED)["entry", "sha256"].rows()}
+        self._add_rewritten(audit)
+
+    def _add_rewritten(self, audit: Audit) -> None:
+        """A batch that export wrote again is cleared if it lost every row that these decisions keep out."""
+        records = read_records(audit.report.location)
+        held = held_rows(audit) if records else {}
+        needed: dict[str, Dropped] = {sha256: {} for sha256 in audit.having(*SHIPS)["sha256"]} if records else {}
+        needed |= {sha256: held[entry] for entry, sha256 in audit.entries["entry", "sha256"].rows() if entry in held}
+        for sha256, record in records.items():
+            rows = needed.get(record.source)
+            if rows is not None and all(gone <= set(record.dropped.get(n, ())) for n, gone in rows.items()):
+                self.cleared.add(sha256)
+            elif record.source in self.flagged:
+                self.flagged.add(sha256)
 
     def clears(self, entry: Entry, sha256: str | None) -> bool:
         if entry.reason and entry.status != Status.SKIPPED:
@@ -89,7 +110,8 @@ def _inspect(audit: Audit, release: str | Path | Location) -> Judgement:
     files = list(store.files())
     if not files:
         raise InputError(f"{store.uri} holds no files")
-    flagged, uncleared = [], []
+    flagged, uncleared, texts = [], [], TextCheck(audit)
+    options = replace(audit.read_options, all_axes=True)
     present: dict[str, str | None] = {}  # sha256 by file
     manifest, exported = None, any(listed.file == MANIFEST_FILE for listed in files)
     for source in open_sources(store, files):
@@ -97,15 +119,17 @@ def _inspect(audit: Audit, release: str | Path | Location) -> Judgement:
         if source.stream is None:
             uncleared.append(file)
             continue
-        for entry in entries_of(file, source.stream, audit.read_options):
+        if file == MANIFEST_FILE and (manifest := _manifest(source.stream, source.size, audit, hashes)):
+            present[file] = hashlib.sha256(manifest.to_bytes()).hexdigest()
+            continue
+        for entry in entries_of(file, source.stream, options):
             sha256 = entry.sha256()
             if entry.id == file:
                 present[file] = sha256
+            text_is_known = texts.add(entry, sha256)
             if sha256 in hashes.flagged:
                 flagged.append(entry.id)
-            elif entry.id == MANIFEST_FILE and (manifest := read_manifest(entry.data or b"", hashes.audited)):
-                continue
-            elif not hashes.clears(entry, sha256):
+            elif not (hashes.clears(entry, sha256) and text_is_known):
                 uncleared.append(entry.id)
         if file not in present:  # a shard: its members' hashes don't cover all its bytes
             if carries_loose_data(source.stream):
@@ -115,10 +139,23 @@ def _inspect(audit: Audit, release: str | Path | Location) -> Judgement:
                 present[file] = hashlib.file_digest(source.stream, "sha256").hexdigest()  # type: ignore[call-overload]
         if source.changed():
             uncleared.append(f"{file} (changed during the check)")
+    if manifest and len(files) == 1:
+        raise InputError(f"{store.uri} holds no files but a manifest")
+    for name in manifest.names() - set(texts.entries) - present.keys() if manifest else ():
+        texts.add(Entry(name, None), None)
+    flagged = list(dict.fromkeys([*flagged, *texts.identifying()]))
     release_hash = present.pop(MANIFEST_FILE, None)
-    if uncleared or not manifest or present != {file.path: file.sha256 for file in manifest.files}:
+    if flagged or uncleared or not manifest or present != {file.path: file.sha256 for file in manifest.files}:
         release_hash = None
     return Judgement(flagged, uncleared, audit.open_gaps(only_cleared_ships=True), audit.unused_decisions, release_hash)
+
+
+def _manifest(stream: IO[bytes], size: int, audit: Audit, hashes: _Hashes) -> Manifest | None:
+    """It may be as long as a list of all the audited entries, which is far longer than other text may be."""
+    longest = _MANIFEST_LINE * (len(audit.entries) + 1) + 4 * int(
+        audit.entries["entry"].str.len_bytes().cast(int).sum()
+    )
+    return read_manifest(stream.read(), hashes.audited) if size <= max(longest, MAX_UNKNOWN_BYTES) else None
 
 
 def _ending(entry: str) -> str:

@@ -14,21 +14,29 @@ Name = Annotated[str, Field(max_length=4096)]
 class Member(BaseModel):
     id: Name
     sha256: Sha256
+    audited_as: Sha256 | None = None  # if it is a batch that was written again
 
 
 class ReleasedFile(BaseModel):
     path: Name
     sha256: Sha256
+    audited_as: Sha256 | None = None
     members: list[Member] | None = None  # of a shard
 
     @property
     def entry_hashes(self) -> list[str]:
-        return [member.sha256 for member in self.members] if self.members else [self.sha256]
+        """As the audit knows them."""
+        if self.members:
+            return [member.audited_as or member.sha256 for member in self.members]
+        return [self.audited_as or self.sha256]
 
 
 class Manifest(BaseModel):
     format_version: Literal[1] = 1
     files: list[ReleasedFile]
+
+    def names(self) -> set[str]:
+        return {name for file in self.files for name in (file.path, *(member.id for member in file.members or ()))}
 
     def to_bytes(self) -> bytes:
         return self.model_dump_json(indent=1, exclude_none=True).encode() + b"\n"

@@ -1,17 +1,14 @@
 """Look inside tar, zip and Parquet shards, and write them again without some of their entries."""
 
-import bz2
-import gzip
 import io
-import lzma
 import posixpath
 import re
 import tarfile
 import zipfile
-from collections.abc import Callable, Collection, Iterator
-from contextlib import nullcontext
-from itertools import groupby, pairwise
-from typing import IO, Any
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, groupby, pairwise
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -26,12 +23,22 @@ _ZIP_HEADER, _ZIP_DIRECTORY_LINE = 30, 46  # bytes in the fixed parts of a membe
 
 # The endings of a WebDataset member. A numeric part belongs to the name, as in a DICOM UID or "slice.007.png".
 _ENDINGS = re.compile(r"(\.[A-Za-z][^./]*)+\Z")
-_PACKERS: dict[str | None, Callable[[IO[bytes]], Any]] = {
-    "gzip": lambda out: gzip.GzipFile("", "wb", 6, out, mtime=0),  # no time, so that an export can be repeated
-    "bzip2": lambda out: bz2.open(out, "wb"),  # noqa: SIM115
-    "xz": lambda out: lzma.open(out, "wb"),  # noqa: SIM115
-    None: nullcontext,
-}
+
+
+@dataclass(frozen=True)
+class Changes:
+    """To the entries of one shard."""
+
+    left_out: Collection[str]
+    edits: Mapping[str, Callable[[bytes], bytes]]  # what becomes of an entry's bytes
+
+    def within(self, shard: str) -> bool:
+        return any(entry.startswith((f"{shard}/", f"{shard}#")) for entry in chain(self.left_out, self.edits))
+
+
+def sample_of(entry: str) -> str:
+    """What `7.png`, `7.mask.png` and `7.json` share."""
+    return _ENDINGS.sub("", entry)
 
 
 def entries_of(name: str, stream: IO[bytes], options: ReadOptions) -> Iterator[Entry]:
@@ -54,10 +61,10 @@ def carries_loose_data(stream: IO[bytes]) -> bool:
     return False
 
 
-def rewrite(name: str, source: IO[bytes], out: IO[bytes], left_out: Collection[str]) -> bool:
-    """Write a shard without the entries in `left_out`, their sidecars, or loose data. False if nothing is left."""
+def rewrite(name: str, source: IO[bytes], out: IO[bytes], changes: Changes) -> bool:
+    """Write a shard with its changes, and without loose data. False if nothing is left."""
     return {"tar": _rewrite_tar, "zip": _rewrite_zip, "parquet": _rewrite_parquet}[_kind(source) or ""](
-        name, source, out, left_out
+        name, source, out, changes
     )
 
 
@@ -99,21 +106,19 @@ def _tar_member(archive: tarfile.TarFile, header: tarfile.TarInfo) -> io.BytesIO
     return io.BytesIO(content.read() if content else b"")
 
 
-def _member(name: str, content: io.BytesIO, left_out: Collection[str]) -> bytes | None:
+def _member(name: str, content: io.BytesIO, changes: Changes) -> bytes | None:
     """A kept member's bytes. One that is itself a shard is rewritten in turn, if it has to be."""
-    if _kind(content) and (
-        any(entry.startswith((f"{name}/", f"{name}#")) for entry in left_out) or carries_loose_data(content)
-    ):
+    if _kind(content) and (changes.within(name) or carries_loose_data(content)):
         inner = io.BytesIO()
-        return inner.getvalue() if rewrite(name, content, inner, left_out) else None
-    return content.getvalue()
+        return inner.getvalue() if rewrite(name, content, inner, changes) else None
+    return changes.edits.get(name, bytes)(content.getvalue())
 
 
-def _rewrite_tar(name: str, source: IO[bytes], out: IO[bytes], left_out: Collection[str]) -> bool:
-    samples = {_ENDINGS.sub("", entry) for entry in left_out}
+def _rewrite_tar(name: str, source: IO[bytes], out: IO[bytes], changes: Changes) -> bool:
+    samples = set(map(sample_of, changes.left_out))
     names, written, links = ids.MemberNames(), set(), []
     with (
-        _PACKERS[sniff.compression(source.read(sniff.HEAD_BYTES))](out) as packed,
+        sniff.packed(sniff.compression(source.read(sniff.HEAD_BYTES)), out) as packed,
         _open_tar(source) as archive,
         tarfile.open(fileobj=packed, mode="w|") as copy,
     ):
@@ -121,12 +126,12 @@ def _rewrite_tar(name: str, source: IO[bytes], out: IO[bytes], left_out: Collect
             if header.isdir():
                 continue
             member = f"{name}/{names.add(header.name)}"
-            if _ENDINGS.sub("", member) in samples:
+            if sample_of(member) in samples:
                 continue
             header.pax_headers = {}
             if header.issym() or header.islnk():
                 links.append(header)
-            elif (data := _member(member, _tar_member(archive, header), left_out)) is not None:
+            elif (data := _member(member, _tar_member(archive, header), changes)) is not None:
                 header.type, header.size = tarfile.REGTYPE, len(data)
                 copy.addfile(header, io.BytesIO(data))
                 written.add(posixpath.normpath(header.name))
@@ -136,7 +141,7 @@ def _rewrite_tar(name: str, source: IO[bytes], out: IO[bytes], left_out: Collect
     return bool(written)
 
 
-def _rewrite_zip(name: str, source: IO[bytes], out: IO[bytes], left_out: Collection[str]) -> bool:
+def _rewrite_zip(name: str, source: IO[bytes], out: IO[bytes], changes: Changes) -> bool:
     names = ids.MemberNames()
     with zipfile.ZipFile(source) as archive, zipfile.ZipFile(out, "w") as copy:
         for header in sorted(archive.infolist(), key=lambda header: header.header_offset):
@@ -144,8 +149,8 @@ def _rewrite_zip(name: str, source: IO[bytes], out: IO[bytes], left_out: Collect
                 continue
             member = f"{name}/{names.add(header.filename)}"
             if (
-                member not in left_out
-                and (data := _member(member, io.BytesIO(archive.read(header)), left_out)) is not None
+                member not in changes.left_out
+                and (data := _member(member, io.BytesIO(archive.read(header)), changes)) is not None
             ):
                 bare = zipfile.ZipInfo(header.filename, header.date_time)
                 bare.external_attr = header.external_attr
@@ -153,10 +158,10 @@ def _rewrite_zip(name: str, source: IO[bytes], out: IO[bytes], left_out: Collect
         return bool(copy.infolist())
 
 
-def _rewrite_parquet(name: str, source: IO[bytes], out: IO[bytes], left_out: Collection[str]) -> bool:
+def _rewrite_parquet(name: str, source: IO[bytes], out: IO[bytes], changes: Changes) -> bool:
     """A row goes whole if any of its cells does."""
     cell = re.compile(rf"{re.escape(name)}(?:/.*)?#([0-9]+)", re.DOTALL)
-    rows = {int(found[1]) for found in map(cell.fullmatch, left_out) if found}
+    rows = {int(found[1]) for found in map(cell.fullmatch, changes.left_out) if found}
     file = parquet.open_file(source)
     codec = file.metadata.row_group(0).column(0).compression.replace("UNCOMPRESSED", "NONE")
     start = kept = 0

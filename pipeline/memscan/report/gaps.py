@@ -36,13 +36,14 @@ def find_gaps(
         GapCode.HOLDOUT_OVERLAP: sum(side.in_holdout for side in sides),
         GapCode.CLOSER_THAN_HOLDOUT: membership.images if membership and membership.p_value < SIGNIFICANT else 0,
         GapCode.CHANGED_INPUT: sum(len(side.changed) for side in sides) + holdout_changes,
-        GapCode.REDUCED_SCAN: (not settings.partial) + (not settings.verify),
+        GapCode.SWAPPED_STORES: tally.named_files,
+        GapCode.REDUCED_SCAN: (not settings.partial) + (not settings.verify) + tally.headers_unread,
     }
     return [Gap(code=code, count=count) for code, count in counts.items() if count]
 
 
 def verdict_of(tally: Tally, gaps: list[Gap]) -> Verdict:
-    if tally.pairs:
+    if tally.pairs or len(tally.identifiers):
         return Verdict.FINDINGS
     return Verdict.INCONCLUSIVE if gaps else Verdict.NO_FINDINGS
 

@@ -21,6 +21,7 @@ Record = TypeVar("Record", bound=BaseModel)
 _ADDED_IN_VERSION_2 = {
     *("evidence", "coarse_shape", "fine_shape", "aligned_shape"),
     *("nearest_id", "other_ids", "person", "exposure"),
+    *("foreign_group", *schemas.PART, "text_digests", "identifiers"),
 }
 
 
@@ -41,6 +42,11 @@ class Report:
 
     def references(self) -> pl.LazyFrame:
         return self._table(schemas.REFERENCES_FILE, schemas.REFERENCES)
+
+    def identifiers(self) -> pl.LazyFrame:
+        if self.summary.format_version == 1:
+            return schemas.IDENTIFIERS.to_frame().lazy()
+        return self._table(schemas.IDENTIFIERS_FILE, schemas.IDENTIFIERS)
 
     def _table(self, name: str, schema: pl.Schema) -> pl.LazyFrame:
         try:

@@ -1,4 +1,4 @@
-"""Write the three Parquet files a chunk at a time, count what the summary needs, and reconcile it with the listing."""
+"""Write the Parquet files a chunk at a time, count what the summary needs, and reconcile it with the listing."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -15,10 +15,13 @@ from memscan.core.schemas import FLAGGED, Category
 from memscan.core.summary import SideCounts
 from memscan.reference.stored import Overlap
 from memscan.reference.subjects import Subjects
+from memscan.report.foreign import with_foreign_groups
+from memscan.report.identifiers import IdentifierSearch
 from memscan.storage.location import Location
 from memscan.verdict.findings import Findings
 
 _SCORED = pl.col("status") == "scored"
+_UNSCORED = pl.col("status").is_in(["unreadable", "too_small"])
 _REPORTED_AS = {
     "id": "synthetic_id",
     "plane": "synthetic_plane",
@@ -47,7 +50,7 @@ class Side:
         self.by_status.update(dict(table["status"].value_counts().rows()))
         self.entries += table["entry"].n_unique()
         self.scored_entries += table.filter(_SCORED)["entry"].n_unique()
-        self.unscored_entries += table.filter(pl.col("status").is_in(["unreadable", "too_small"]))["entry"].n_unique()
+        self.unscored_entries += table.filter(pl.any_horizontal(_UNSCORED, pl.col("^foreign$")))["entry"].n_unique()
         self.in_holdout += int(table["in_holdout"].sum())
         self._ids.append(table["id"].hash().to_numpy())
         self._files.append(table["file"].unique().hash().to_numpy())
@@ -82,7 +85,11 @@ class Tally:
     pairs: int = 0
     flagged_entries: int = 0
     foreign: int = 0
+    looks: set[str] = field(default_factory=set)  # of the foreign images
     cut: int = 0
+    identifiers: pl.DataFrame = field(default_factory=schemas.IDENTIFIERS.to_frame)
+    named_files: int = 0  # see IdentifierSearch
+    headers_unread: bool = False  # the index was made before DICOM headers were kept
 
     def __post_init__(self) -> None:
         self.scores = self.histogram(np.zeros(0))
@@ -95,13 +102,17 @@ def write_tables(out: Location, subjects: Subjects, findings: Findings, holdout:
     shared_pixels = pl.col("digests").list.eval(pl.element().is_in(_among(holdout.digests, pl.Int64))).list.any()
     rows = subjects.rows("id", "subject", "plane")
     tally.subjects = rows["subject"].n_unique()
+    search = IdentifierSearch(subjects.tables())
     copies, exposure = np.zeros((len(rows), len(FLAGGED)), np.uint32), np.zeros(len(rows), np.float32)
     with (
         _writer(out / schemas.IMAGES_FILE, schemas.IMAGES) as write_images,
         _writer(out / schemas.PAIRS_FILE, schemas.PAIRS) as write_pairs,
     ):
         for decided in findings.chunks():
-            images = _with_nearest_ids(tally.synthetic.add(decided.images, shared_pixels), rows["id"])
+            images = _with_nearest_ids(
+                tally.synthetic.add(with_foreign_groups(decided.images), shared_pixels), rows["id"]
+            )
+            search.add(images)
             pairs = _named_pairs(decided.pairs, images, rows)
             images, pairs = _with_strongest_pair(images, pairs, findings.settings.max_matches)
             np.add.at(copies, (pairs["row"].to_numpy(), pairs["severity"].to_numpy()), 1)
@@ -111,6 +122,10 @@ def write_tables(out: Location, subjects: Subjects, findings: Findings, holdout:
             write_images(images)
         tally.synthetic.reconcile()
     del rows
+    tally.identifiers, tally.headers_unread = search.hits(), search.headers_unread
+    tally.named_files = search.named_files(tally.synthetic.scored_entries)
+    with _writer(out / schemas.IDENTIFIERS_FILE, schemas.IDENTIFIERS) as write_identifiers:
+        write_identifiers(tally.identifiers)
 
     by_row = pl.DataFrame(copies, [category.value for category in FLAGGED], orient="row").with_columns(
         exposure=exposure, person=findings.real.people, matched=np.isin(np.arange(len(copies)), holdout.matched_rows)
@@ -184,6 +199,7 @@ def _count(tally: Tally, images: pl.DataFrame, pairs: pl.DataFrame) -> None:
     tally.pairs += len(pairs)
     tally.flagged_entries += images.drop_nulls("reference_id")["entry"].n_unique()
     tally.foreign += int(images["foreign"].sum())
+    tally.looks.update(images["foreign_group"].drop_nulls().unique())
     tally.cut += int(images["matches_cut"].sum())
 
 

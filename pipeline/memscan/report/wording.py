@@ -27,12 +27,16 @@ GAP_NAMES = {
     GapCode.HOLDOUT_OVERLAP: "The holdout overlaps",
     GapCode.CLOSER_THAN_HOLDOUT: "Closer to the training set than to other people",
     GapCode.CHANGED_INPUT: "Files changed",
+    GapCode.SWAPPED_STORES: "The two stores may be swapped",
     GapCode.REDUCED_SCAN: "Tests were turned off",
 }
 
 _GAP_REMEDIES = {
     GapCode.UNSCORED_REFERENCE: "Repair or convert those files and scan again.",
-    GapCode.UNSCORED_SYNTHETIC: "The export leaves them out. To ship them, repair or convert them and scan again.",
+    GapCode.UNSCORED_SYNTHETIC: (
+        "The export leaves them out. To ship them, repair or convert the unread ones and scan again, "
+        "and accept the foreign ones by group in `memscan review`."
+    ),
     GapCode.NOTHING_SCORED: "Check that the scan was pointed at the right folders, and scan again.",
     GapCode.FEW_SUBJECTS: "Scan again with a holdout: real images of people who were not in the training set.",
     GapCode.MISMATCH: "Check that the reference is the set that this generator was trained on.",
@@ -41,8 +45,9 @@ _GAP_REMEDIES = {
         "If the holdout was drawn like the training set, stop the generator's training earlier or give it more images. "
         "If not, scan again with a holdout that was."
     ),
-    GapCode.CHANGED_INPUT: "Scan again while nothing writes to the images.",
-    GapCode.REDUCED_SCAN: "Scan again with every test turned on.",
+    GapCode.CHANGED_INPUT: "Scan again while nothing writes to the images, with a new index if one was used.",
+    GapCode.SWAPPED_STORES: "Check that --reference is the real images and --synthetic the generated ones.",
+    GapCode.REDUCED_SCAN: "Scan again with every test turned on, and with a new index if one was used.",
 }
 
 
@@ -69,16 +74,26 @@ def verdict_sentence(summary: Summary) -> str:
     scored = count_of(sum(counts.by_category.values()), "synthetic image")
     if summary.verdict == Verdict.FINDINGS:
         flagged = flagged_images(summary)
+        named = identifier_sentence(summary) if counts.identifiers else ""
+        if not flagged:
+            return f"{named} No copy was found in {scored}."
         return (
             f"{flagged:,} of {scored} {'appears' if flagged == 1 else 'appear'} to copy a real training image, "
-            f"exposing {count_of(counts.subjects_exposed, 'subject')}."
-        )
+            f"exposing {count_of(counts.subjects_exposed, 'subject')}. {named}"
+        ).rstrip()
     if summary.verdict == Verdict.INCONCLUSIVE:
         return (
             f"No copy was found in {scored}, but the audit can't vouch for this release: "
             f"it has {count_of(len(summary.gaps), 'gap')}."
         )
     return f"No copy of a real training image was found in {scored}."
+
+
+def identifier_sentence(summary: Summary) -> str:
+    files, subjects = summary.counts.files_with_identifiers, summary.counts.subjects_identified
+    if not files:
+        return "No subject's id, name or UID was found in the release's file names, headers or text."
+    return f"{count_of(files, 'file holds', 'files hold')} an id, name or UID of {count_of(subjects, 'real subject')}."
 
 
 def gap_sentence(gap: Gap) -> str:
@@ -88,7 +103,7 @@ def gap_sentence(gap: Gap) -> str:
             return f"{files} could not be read or had too few pixels, so copies of those would go unnoticed."
         case GapCode.UNSCORED_SYNTHETIC:
             files = count_of(gap.count, "synthetic file")
-            return f"{files} could not be read or had too few pixels, and went unchecked."
+            return f"{files} went unchecked: unreadable in whole or in part, too small, or unlike any reference image."
         case GapCode.NOTHING_SCORED:
             return "The reference or the release has no usable image, so nothing was compared."
         case GapCode.FEW_SUBJECTS:
@@ -106,9 +121,18 @@ def gap_sentence(gap: Gap) -> str:
                 "or the holdout comes from another population, such as another hospital or scanner."
             )
         case GapCode.CHANGED_INPUT:
-            return f"{count_of(gap.count, 'file')} changed during the scan, so the results may not describe them."
+            files = count_of(gap.count, "file")
+            return (
+                f"{files} changed during the scan or since the index was built, so the results may not describe them."
+            )
+        case GapCode.SWAPPED_STORES:
+            files = count_of(gap.count, "file")
+            return f"Patients' names are in the headers of {files} of the release, and of none of the reference."
         case GapCode.REDUCED_SCAN:
-            return "The search for partial copies or the pixel-by-pixel comparison was turned off."
+            return (
+                "The search for partial copies or the pixel-by-pixel comparison was turned off, "
+                "or the index is too old to hold the names and UIDs of its DICOM files."
+            )
 
 
 def gap_remedy(gap: Gap, summary: Summary) -> str:

@@ -15,6 +15,7 @@ from memscan.core import summary as records
 from memscan.core.progress import Progress
 from memscan.core.schemas import Category
 from memscan.core.settings import Settings
+from memscan.reference.changes import changes_since_indexing
 from memscan.reference.opening import holdout_overlap
 from memscan.reference.stored import StoredIndex
 from memscan.reference.subjects import Subjects
@@ -47,6 +48,8 @@ class ScanRecord:
 def write_report(out: Location, scan: ScanRecord, findings: Findings, progress: Progress) -> records.Summary:
     with progress.stage("report"):
         changes = {name: listing.changed() for name, listing in scan.listings.items()}
+        if "reference" not in changes and (since := changes_since_indexing(scan.index)) is not None:
+            changes["reference"] = [*scan.index.record.changed, *since]
         tally = Tally(
             Side("reference", scan.index.record.files, changes.get("reference", scan.index.record.changed)),
             Side("synthetic", scan.listings["synthetic"].files, changes["synthetic"]),
@@ -55,6 +58,7 @@ def write_report(out: Location, scan: ScanRecord, findings: Findings, progress: 
         overlap = holdout_overlap(scan.index, findings.rows_in_holdout)
         write_tables(out, Subjects(scan.index.layout.tables), findings, overlap, tally)
     summary = _summarize(scan, findings, tally, len(changes.get("holdout", ())), progress)
+    summary.provenance.reference_listed = "reference" in changes
     (out / schemas.SOURCES_FILE).write_bytes(scan.sources.model_dump_json(indent=2).encode())
     (out / schemas.HTML_FILE).write_bytes(render_report(summary).encode())
     (out / schemas.SUMMARY_FILE).write_bytes(summary.model_dump_json(indent=2).encode())
@@ -108,6 +112,11 @@ def _counts(tally: Tally) -> records.Counts:
         subjects_exposed=len(tally.copies),
         copies_per_subject=dict(sorted(Counter(tally.copies.values()).items())),
         matches_cut=tally.cut,
+        identifiers=len(tally.identifiers),
+        files_with_identifiers=tally.identifiers["synthetic_id"].n_unique(),
+        subjects_identified=tally.identifiers["subject"].n_unique(),
+        foreign=tally.foreign,
+        foreign_groups=len(tally.looks),
     )
 
 

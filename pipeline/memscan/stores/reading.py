@@ -89,11 +89,15 @@ def read_image(spec: str | Path, **options: Any) -> Item:
     return item
 
 
+def entries_in(store: Store, listed: Listed) -> Iterator[Entry]:
+    """The entries of a file, without decoding them."""
+    for source in open_sources(store, [listed]):
+        yield from _entries(source, Request(ReadOptions()))
+
+
 def read_entries(store: Store, listed: Listed) -> Iterator[tuple[str, bytes]]:
     """The id and raw bytes of each entry of a file. Bytes that can't be had are empty, so they match no hash."""
-    for source in open_sources(store, [listed]):
-        for entry in _entries(source, Request(ReadOptions())):
-            yield entry.id, entry.data or b""
+    return ((entry.id, entry.data or b"") for entry in entries_in(store, listed))
 
 
 def _file_holding(target: Location) -> Location:

@@ -105,7 +105,7 @@ def _divisions(grey: np.ndarray) -> dict[int, _Lines]:
     calmest, step, background = (
         profile[0].tolist() for profile in (cv2.erode(spread, near), cv2.dilate(steps, near), cv2.dilate(steps, beside))
     )
-    found = {}
+    found, unit = {}, busiest or 1
     for count in range(2, min(width // MIN_SIDE, _MOST_CELLS) + 1):
         places, misses, spare = [], 0, int((1 - _MOST_SEAMS) * (count - 1))
         for boundary in range(1, count):  # most divisions fail at their first boundary
@@ -114,8 +114,8 @@ def _divisions(grey: np.ndarray) -> dict[int, _Lines]:
             if misses > spare:
                 break
         else:
-            gutter = max(calmest[place + 1] for place in places) / (busiest or 1)
-            if kind := _kind(gutter, np.take(step, places), np.take(background, places)):
+            gutter = max(calmest[place + 1] for place in places) / unit
+            if kind := _kind(gutter, np.take(step, places) / unit, np.take(background, places) / unit):
                 found[count] = kind
     return found
 
@@ -127,13 +127,17 @@ def _kernels() -> tuple[np.ndarray, np.ndarray]:
 
 
 def _kind(gutter: float, steps: np.ndarray, beside: np.ndarray) -> _Lines | None:
-    """From the variation along the least flat boundary, and the step at each boundary and beside it."""
+    """From the variation along the least flat boundary, and the step at each boundary and beside it.
+
+    All are in units of the variation along the busiest line.
+    """
     if gutter <= _FLAT:
         return _Lines.FLAT_GUTTERS
     # Seams must be of one strength, or a sharp line down the middle of each picture would pass for one more.
     if np.mean(steps > _SEAM * beside) >= _MOST_SEAMS and 4 * steps.min() > steps.mean():
         return _Lines.STRONG_SEAMS if np.all(steps > _CLEAR_SEAM * beside) else _Lines.FAINT_SEAMS
-    return _Lines.NOISY_GUTTERS if gutter <= _NOISY else None
+    even = steps.max() < max(4 * steps.min(), 1)  # or else light gutters alternate with calm dark lines
+    return _Lines.NOISY_GUTTERS if gutter <= _NOISY and even else None
 
 
 def _without_gutter(grey: np.ndarray, cell: Box) -> Box:

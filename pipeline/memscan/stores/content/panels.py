@@ -13,6 +13,7 @@ _RECTANGLE = 0.9  # the share of its box that a picture fills; an ellipse fills 
 _STROKE = 7  # pixels: text, ticks and lines are thinner
 _MAX_ASPECT = 6  # a colour bar is longer
 _MIN_DARK_PAGE = 300  # pixels on the longer side of a plot with a dark background
+_FEW_CELLS = 4  # so few may be the halves of a plot, whose margins keep its panels off the lines of a grid
 _GLANCE = 32  # lines
 _MIN_TONES = 16  # a mask's shapes and a test pattern's patches are not panels
 _MIN_OBJECTS = 3  # of one size on a dark page; fewer may be the parts of one body
@@ -42,11 +43,12 @@ def _find(image: np.ndarray) -> Panels | None:
     page = _on_a_page(image, grey, background) if background else None
     if page and page.marked and page.complete:
         return page
-    if cells := grid_cells(grey):
-        return Panels(cells)
-    if not page and background is not None and max(grey.shape) >= _MIN_DARK_PAGE:
-        return _on_a_dark_page(image, grey)
-    return page
+    cells = grid_cells(grey)
+    if not page and background is not None and max(grey.shape) >= _MIN_DARK_PAGE and len(cells) <= _FEW_CELLS:
+        page = _on_a_dark_page(image, grey)
+        if page and len(page.boxes) > len(cells):
+            return page
+    return Panels(cells) if cells else page
 
 
 def _background(grey: np.ndarray) -> float | None:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_JUMP = 200  # levels between two neighbours that a picture seldom has, and a wrapped one has all along a contour
+_JUMP = 224  # levels between two neighbours that a picture seldom has, and a wrapped one has all along a contour
 _MIN_JUMP_SHARE = 0.002
 _CALM = 0.5  # of the steps are small in a picture, once a jump counts as the short way round
 _SAME_JUMP = 0.6  # of the jumps

@@ -6,6 +6,8 @@ import lzma
 import re
 import tarfile
 import zlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import IO, cast
 
 HEAD_BYTES = 4096
@@ -43,6 +45,11 @@ _EMBEDDED = re.compile(
 _GZIP_FIXED = 10  # bytes
 _COMPRESSIONS = re.compile(rb"(?P<gzip>\x1f\x8b\x08)|(?P<bzip2>BZh[1-9]1AY&SY)|(?P<xz>\xfd7zXZ\0)")
 _UNPACKERS = {"gzip": gzip.open, "bzip2": bz2.open, "xz": lzma.open}
+_PACKERS: dict[str, Callable[[IO[bytes]], object]] = {
+    "gzip": lambda out: gzip.GzipFile("", "wb", 6, out, mtime=0),  # no time, so that an export can be repeated
+    "bzip2": lambda out: bz2.open(out, "wb"),  # noqa: SIM115
+    "xz": lambda out: lzma.open(out, "wb"),  # noqa: SIM115
+}
 
 
 def image_format(head: bytes) -> str | None:
@@ -80,6 +87,11 @@ def unpacked(stream: IO[bytes]) -> IO[bytes]:
     kind = compression(stream.read(_COMPRESSION_BYTES))
     stream.seek(0)
     return cast(IO[bytes], _UNPACKERS[kind](stream)) if kind else stream  # type: ignore[operator]
+
+
+def packed(kind: str | None, out: IO[bytes]) -> AbstractContextManager[IO[bytes]]:
+    """A stream that compresses into `out`, if `kind` is a compression."""
+    return cast(AbstractContextManager[IO[bytes]], _PACKERS[kind](out)) if kind else nullcontext(out)
 
 
 def container(head: bytes, stream: IO[bytes]) -> str | None:

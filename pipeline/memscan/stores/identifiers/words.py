@@ -1,5 +1,6 @@
 """Text as tokens, and the tokens that point to nobody."""
 
+import hashlib
 import re
 import unicodedata
 from urllib.parse import unquote
@@ -54,6 +55,11 @@ def normalized(text: str) -> str:
 
 def path_of(entry: str) -> Text:
     return Text(PATH, ids.without_number(entry))
+
+
+def digest_of(text: Text) -> int:
+    """Small enough for a column of whole numbers."""
+    return int.from_bytes(hashlib.sha256(f"{text.place}: {text.text}".encode()).digest()[:7])
 
 
 def runs(value: str) -> tuple[list[str], list[str]]:

@@ -4,6 +4,7 @@ import csv
 import shutil
 import stat
 
+import numpy as np
 import pytest
 import typer
 from playwright.sync_api import expect
@@ -17,7 +18,7 @@ from memscan.release.decisions import read_decisions
 from memscan.review import review
 from memscan.storage.location import Location
 from support.browser import browser, page  # noqa: F401
-from support.files import npy, png, write
+from support.files import nifti, npy, png, write
 from support.reports import report_on, write_report
 from support.review import (
     FLAGGED,
@@ -121,13 +122,13 @@ def test_strength_is_told_in_words_and_sorts_and_filters(page, written):
 def test_a_volume_is_one_unit_with_its_matches_by_person(tmp_path, page):
     volume = [texture(seed) for seed in range(4)]
     real = {"ann.npy": npy(volume[:3]), "bob.png": png(volume[3])}
-    stores = write(tmp_path / "real", real), write(tmp_path / "synthetic", {"v.npy": npy(volume)})
-    pairs = [{"synthetic_id": f"v.npy#{n}", "reference_id": f"ann.npy#{n}", "subject": "ann"} for n in range(3)]
-    pairs.insert(1, {"synthetic_id": "v.npy#3", "reference_id": "bob.png", "subject": "bob", "score": 3.5})
+    stores = write(tmp_path / "real", real), write(tmp_path / "synthetic", {"v.nii": nifti(np.dstack(volume))})
+    pairs = [{"synthetic_id": f"v.nii#{n}", "reference_id": f"ann.npy#{n}", "subject": "ann"} for n in range(3)]
+    pairs.insert(1, {"synthetic_id": "v.nii#3", "reference_id": "bob.png", "subject": "bob", "score": 3.5})
     report = report_on(tmp_path / "report", *stores, pairs)
     open_site(page, report, tmp_path / "site")
     sign_in(page, "QA")
-    expect(page.locator("[role=option] .name")).to_have_text(["v.npy"])
+    expect(page.locator("[role=option] .name")).to_have_text(["v.nii"])
     expect(page.locator("#people button")).to_have_text(["ann×3strong", "bob×1weak"])
     for key, reference in (("m", "ann.npy#1"), ("p", "bob.png"), ("Shift+M", "ann.npy#2")):
         press(page, key)
@@ -139,7 +140,7 @@ def test_a_volume_is_one_unit_with_its_matches_by_person(tmp_path, page):
     answer(page, "A phantom")
     expect(page.locator("#reference-caption")).to_have_text("bob.png")
     expect(page.locator("#progress")).to_contain_text("1 undecided")
-    assert held_back(report, download(page, tmp_path / "some.csv")) == {"v.npy"}
+    assert held_back(report, download(page, tmp_path / "some.csv")) == {"v.nii"}
     press(page, "x", "d")
     page.check("#ask-everyone")
     page.fill("#ask-reason", "Phantoms")

@@ -20,18 +20,20 @@ PICTURES_FOLDER = "pictures"
 LINEUP_SIZE = 3  # other people beside the closest one
 
 
-@dataclass
+@dataclass(eq=False)
 class Comparison:
     synthetic: str
     reference: str | None
     others: list[str] = field(default_factory=list)  # real images of other people, the closest first
     pair: dict[str, Any] | None = None  # its row of pairs.parquet, if it was flagged
     layercam: bool = False  # it costs as much as all the other pictures together
+    overview: int = 0  # if set, the synthetic image is drawn alone, as it is stored, up to this many pixels long
 
     # Drawing fills these in.
     view: str = "alone"  # which of the page's layouts fits
     pictures: dict[str, str] = field(default_factory=dict)  # paths inside the site, by role
     changed: list[str] = field(default_factory=list)  # the sides whose file is no longer the audited one
+    size: tuple[int, ...] = ()  # of an overview's decoded image: its height and width
 
     @property
     def by_shape(self) -> bool:
@@ -70,6 +72,10 @@ class Drawer:
 
     def _compare(self, comparison: Comparison, synthetic: np.ndarray | None) -> Explanation | None:
         """Draw all but LayerCAM. None unless both images can be shown."""
+        if comparison.overview and synthetic is not None:
+            comparison.pictures["shipped"] = self._save(pictures.overview(synthetic, comparison.overview))
+            comparison.size = synthetic.shape[:2]
+            return None
         reference = self.reference(comparison.reference) if comparison.reference else None
         if synthetic is None or reference is None:
             self._alone(comparison, "synthetic", comparison.synthetic, synthetic)

@@ -87,9 +87,7 @@ def _audited_pixels(audit: Audit, side: str, wanted: Iterable[str]) -> Iterator[
     by_file = defaultdict(list)
     for image, file, _ in rows:
         by_file[file].append(image)
-    store, settings = open_store(getattr(audit.report.sources, side)), audit.settings
-    options = {"slice_axis": settings.slice_axis, "max_pixels": settings.max_pixels, "all_axes": side == "synthetic"}
-    for item in read_images(store, by_file, **options):
+    for item in read_images(open_store(getattr(audit.report.sources, side)), by_file, **audit.options_of(side)):
         yield item.id, item.pixels if item.sha256 == audited[item.id] else None
 
 

@@ -1,9 +1,8 @@
-"""The reviewer's units of work, as the page takes them: gaps, flagged images, and the closest ones not flagged.
+"""The reviewer's units of work, as the page takes them: flagged images, and the closest ones not flagged.
 
 Each item has one or more findings, and each finding has the key of its decision.
 """
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,21 +12,23 @@ import polars as pl
 
 from memscan.core.schemas import FLAGGED, Category, Evidence
 from memscan.core.summary import Summary
-from memscan.release.audit import Audit, KeyedGap, content_of
-from memscan.report import wording as report_wording
+from memscan.release.audit import Audit
+from memscan.release.held import content_of
+from memscan.release.units import with_units
+from memscan.report.wording import score_sentence
 from memscan.review import wording
 from memscan.review.drawing import LINEUP_SIZE, Comparison
 
 SPOT_CHECKS = 30
-_FILES_SHOWN = 200
-_EXCEPTION_NAME = re.compile(r"(?<= file) \(\w+\)$")  # ends a decoder's reason, and helps only a programmer
+
+Row = dict[str, Any]
 
 
 @dataclass
 class Item:
     kind: str
     name: str
-    findings: list[dict[str, Any]] = field(default_factory=list)
+    findings: list[Row] = field(default_factory=list)
     content: str | None = None  # what an objection to it names, whatever the audit
     twins: list[str] = field(default_factory=list)  # files with the same bytes, which share its decisions
     warnings: list[str] = field(default_factory=list)
@@ -35,55 +36,51 @@ class Item:
     remedy: str = ""
 
 
-def gap_item(keyed: KeyedGap, summary: Summary) -> Item:
-    gap, rows = keyed.gap, keyed.files.head(_FILES_SHOWN).rows()
-    files = [f"{entry}: {_EXCEPTION_NAME.sub('', reason)}" if reason else entry for entry, reason in rows]
-    if (more := keyed.files.height - _FILES_SHOWN) > 0:
-        files.append(f"and {more:,} more, which the report's tables name")
-    finding = {"key": keyed.key, "category": gap.code, "sentence": report_wording.gap_sentence(gap)}
-    remedy = report_wording.gap_remedy(gap, summary)
-    return Item("gap", report_wording.GAP_NAMES[gap.code], [finding], files=files, remedy=remedy)
-
-
 def copy_items(audit: Audit) -> list[Item]:
     """One for each flagged image or volume, with its matches by person. The worst comes first at every level."""
-    rank = pl.col("category").cast(pl.Enum([category.value for category in FLAGGED]))
-    place, content = pl.col("place"), "synthetic_sha256"
+    rank, place = pl.col("category").cast(pl.Enum([category.value for category in FLAGGED])), pl.col("place")
+    columns = ("synthetic_id", "unit", "unit_name", "content", "matches_cut", "other_ids")
     pairs = (
-        audit.findings.join(audit.images.select("synthetic_id", "matches_cut", "other_ids"), on="synthetic_id")
-        .join(_people(audit), on="reference_id")
+        audit.findings.join(_units(audit).select(columns), on="synthetic_id")
+        .join(people(audit), on="reference_id")
         .sort(rank, -pl.col("score"), "synthetic_id", "reference_id")
         .with_row_index("place")
-        .with_columns(of_image=place.min().over(content), listed_under=pl.col("person").first().over(content))
-        .sort(pl.col("of_image").min().over("listed_under"), "of_image", place.min().over(content, "person"), place)
+        .with_columns(of_unit=place.min().over("unit"), listed_under=pl.col("person").first().over("unit"))
+        .sort(pl.col("of_unit").min().over("listed_under"), "of_unit", place.min().over("unit", "person"), place)
     )
+    named = set(audit.identifiers["synthetic_id"])
     items = []
-    for sha256, rows in _grouped(pairs.to_dicts(), content).items():
-        name, *twins = _distinct(rows, "synthetic_entry")
-        findings = [_match(same, audit.report.summary) for same in _grouped(rows, "key").values()]
-        for strongest, *_ in _grouped(findings, "person").values():
+    for rows in grouped(pairs.to_dicts(), "unit").values():
+        name, *twins = distinct(rows, "unit_name")
+        findings = [_match(same, audit.report.summary) for same in grouped(rows, "key").values()]
+        for strongest, *_ in grouped(findings, "person").values():
             strongest["comparison"].layercam = True
-        warnings = [wording.MATCHES_CUT] if any(row["matches_cut"] for row in rows) else []
-        items.append(Item("copy", name, findings, sha256, twins, warnings))
+        warnings = {
+            wording.MATCHES_CUT: any(row["matches_cut"] for row in rows),
+            wording.ALSO_IDENTIFIER: any(row["synthetic_entry"] in named for row in rows),
+        }
+        items.append(Item("copy", name, findings, rows[0]["content"], twins, list(filter(warnings.get, warnings))))
     return items
 
 
 def spot_items(audit: Audit) -> list[Item]:
     """The unflagged images that came closest, and any other that the decisions already keep out."""
+    flagged = pl.col("synthetic_id").is_in(audit.findings["synthetic_id"].implode()).any().over("unit")
     unflagged = (
-        audit.images.filter(~pl.col("sha256").is_in(audit.findings["synthetic_sha256"].implode()))
-        .filter((pl.col("category") == Category.UNRELATED) | audit.objected)
-        .with_columns(objected=audit.objected, content=content_of("synthetic"))
-        .join(_people(audit), left_on="nearest_id", right_on="reference_id", how="left")
+        _units(audit)
+        .with_columns(objected=audit.objected, image=content_of("synthetic"))
+        .filter(~flagged)
+        .filter((pl.col("category") == Category.UNRELATED) & pl.col("foreign_group").is_null() | pl.col("objected"))
+        .join(people(audit), left_on="nearest_id", right_on="reference_id", how="left")
         .sort("score", "synthetic_id", descending=[True, False], nulls_last=True)
     )
-    closest = unflagged["sha256"].unique(maintain_order=True).head(SPOT_CHECKS).implode()
-    chosen = unflagged.filter(pl.col("sha256").is_in(closest) | pl.col("objected").any().over("sha256"))
+    closest = unflagged["unit"].unique(maintain_order=True).head(SPOT_CHECKS).implode()
+    chosen = unflagged.filter(pl.col("unit").is_in(closest) | pl.col("objected").any().over("unit"))
     items = []
-    for sha256, rows in _grouped(chosen.to_dicts(), "sha256").items():
-        (name, *twins), row = _distinct(rows, "entry"), rows[0]
+    for rows in grouped(chosen.to_dicts(), "unit").values():
+        (name, *twins), row = distinct(rows, "unit_name"), rows[0]
         finding = {
-            "key": f"image:{row['content']}",
+            "key": f"image:{row['image']}",
             "category": "not_flagged",
             "person": row["person"],
             "synthetic": row["synthetic_id"],
@@ -91,18 +88,23 @@ def spot_items(audit: Audit) -> list[Item]:
             "sentence": wording.spot_sentence(row["score"], audit.report.summary),
             "comparison": Comparison(row["synthetic_id"], row["nearest_id"], (row["other_ids"] or [])[:LINEUP_SIZE]),
         }
-        items.append(Item("spot", name, [finding], sha256, twins))
+        items.append(Item("spot", name, [finding], row["content"], twins))
     return items
 
 
-def _people(audit: Audit) -> pl.DataFrame:
+def _units(audit: Audit) -> pl.DataFrame:
+    content = pl.when(pl.col("row").is_null()).then("sha256").otherwise(content_of("synthetic").first().over("unit"))
+    return with_units(audit.images).with_columns(content=content)
+
+
+def people(audit: Audit) -> pl.DataFrame:
     """Each real image's `person`, who goes by the first of their subjects. Format 1 has subjects alone."""
     subject = pl.col("subject").fill_null(pl.col("entry"))
     person = pl.when(pl.col("person").is_null()).then(subject).otherwise(subject.min().over("person"))
     return audit.references.select("reference_id", person=person)
 
 
-def _match(same: list[dict[str, Any]], summary: Summary) -> dict[str, Any]:
+def _match(same: list[Row], summary: Summary) -> Row:
     """Pairs that share a key differ only in the names of their files."""
     pair = same[0]
     others = pair["other_ids"] or list(filter(None, [pair["nearest_unrelated_id"]]))
@@ -114,21 +116,21 @@ def _match(same: list[dict[str, Any]], summary: Summary) -> dict[str, Any]:
         "person": pair["person"],
         "synthetic": pair["synthetic_id"],
         "reference": pair["reference_id"],
-        "twins": _distinct(same, "reference_id")[1:],
+        "twins": distinct(same, "reference_id")[1:],
         "score": pair["score"],
         "strength": wording.strength(pair, summary),
-        "sentence": report_wording.score_sentence(pair["score"], summary),
+        "sentence": score_sentence(pair["score"], summary),
         "pose": wording.pose_sentence(pair),
         "comparison": Comparison(pair["synthetic_id"], pair["reference_id"], others, pair),
     }
 
 
-def _grouped(rows: Iterable[dict[str, Any]], column: str) -> dict[str, list[dict[str, Any]]]:
+def grouped(rows: Iterable[Row], column: str) -> dict[str, list[Row]]:
     groups = defaultdict(list)
     for row in rows:
         groups[row[column]].append(row)
     return groups
 
 
-def _distinct(rows: Iterable[dict[str, Any]], column: str) -> list[str]:
+def distinct(rows: Iterable[Row], column: str) -> list[str]:
     return list(dict.fromkeys(row[column] for row in rows))

@@ -20,6 +20,15 @@ def plain(pixels: np.ndarray) -> np.ndarray:
     return planes[0].pixels if planes else np.zeros((1, 1), np.uint8)
 
 
+def overview(pixels: np.ndarray, side: int) -> np.ndarray:
+    """Decoded pixels in their own colours, at full contrast, and at most `side` pixels long."""
+    channels = np.atleast_3d(pixels)
+    values = np.ascontiguousarray(channels[..., 2::-1] if channels.shape[2] >= 3 else channels[..., 0], np.float32)
+    scale = min(side / max(values.shape[:2]), 1)
+    small = resize(values, tuple(max(round(length * scale), 1) for length in values.shape[:2]))
+    return cv2.normalize(small, small, 0, 255, cv2.NORM_MINMAX).astype(np.uint8)
+
+
 def best_fit(synthetic: np.ndarray, aligned: np.ndarray, reference: np.ndarray) -> np.ndarray:
     """The aligned picture, or else a plain flip: a search for matching detail may end anywhere if there is none."""
     resized = resize(synthetic, reference.shape)

@@ -3,7 +3,6 @@
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from memscan.core.progress import Progress
 from memscan.core.schemas import FLAGGED
@@ -15,7 +14,9 @@ from memscan.report.wording import CATEGORY_MEANINGS, CATEGORY_NAMES, count_of
 from memscan.review import wording
 from memscan.review.drawing import Comparison
 from memscan.review.evidence import draw_evidence
-from memscan.review.items import Item, copy_items, gap_item, spot_items
+from memscan.review.held import foreign_item, gap_item, identifier_items
+from memscan.review.items import Item, Row, copy_items, spot_items
+from memscan.review.parts import locate_parts
 from memscan.storage.location import Location
 from memscan.stores.tables import DELIMITERS
 
@@ -27,6 +28,8 @@ Don't forward or publish it, and delete it after sign-off. To review, open {PAGE
 _FILTERS = {
     "": "All kinds",
     **{kind.value: CATEGORY_NAMES[kind] for kind in FLAGGED},
+    "identifier": "Identifiers",
+    "foreign": "Foreign files",
     "gap": "Gaps",
     "spot": "Not flagged",
 }
@@ -35,7 +38,7 @@ _FILTERS = {
 @dataclass(frozen=True)
 class Site:
     page: Location
-    files: int  # flagged images and volumes: a reviewer decides each
+    files: int  # what a reviewer decides: a flagged image, volume or row of a batch, or a file with identifiers
     findings: int
     gaps: int
     warnings: list[str]
@@ -52,27 +55,39 @@ def review(
 ) -> Site:
     """Write the site into `out`, a new or empty folder or S3 prefix. It opens with `decisions` already made."""
     audit, folder = Audit(report, decisions), Location.of(out)
-    flagged = copy_items(audit)
-    items = [*(gap_item(gap, audit.report.summary) for gap in audit.gaps), *flagged, *spot_items(audit)]
-    drawn = [
-        (finding, finding.pop("comparison")) for item in items for finding in item.findings if "comparison" in finding
-    ]
+    flagged = [*identifier_items(audit), *copy_items(audit)]
+    gaps = [*(gap_item(gap, audit.report.summary) for gap in audit.gaps), *map(foreign_item, audit.foreign)]
+    items = [*gaps, *flagged, *spot_items(audit)]
+    findings = [finding for item in items for finding in item.findings]
+    locate_parts(audit, [finding for finding in findings if "comparison" in finding])
+    comparisons = list(dict.fromkeys(each for finding in findings for each in _comparisons(finding)))
     with new_folder(folder, audit.report.sources, private=True):
         (folder / NOTICE_FILE).write_bytes(NOTICE.encode())
-        with (progress or Progress()).stage("evidence", len(drawn)) as advance:
-            draw_evidence(audit, [comparison for _, comparison in drawn], folder, layercam, advance)
-        for finding, comparison in drawn:
-            finding |= _shown(comparison)
+        with (progress or Progress()).stage("evidence", len(comparisons)) as advance:
+            draw_evidence(audit, comparisons, folder, layercam, advance)
+        for finding in findings:
+            _fill_in_pictures(finding)
         (folder / PAGE_FILE).write_bytes(_page(audit, items).encode())
-    changed = sum(bool(comparison.changed) for _, comparison in drawn)
+    changed = sum(bool(comparison.changed) for comparison in comparisons)
     warning = f"A file has changed or gone since the scan in {count_of(changed, 'comparison')}. The page says which."
-    counts = len(flagged), audit.findings.height, len(audit.gaps)
+    counts = len(flagged), audit.findings.height + audit.identifiers.height, len(gaps)
     return Site(folder / PAGE_FILE, *counts, [warning] if changed else [], audit.unused_decisions)
 
 
-def _shown(comparison: Comparison) -> dict[str, Any]:
-    warnings = [wording.changed_sentence(side) for side in comparison.changed]
-    return {"view": comparison.view, "pictures": comparison.pictures, "others": comparison.others, "warnings": warnings}
+def _comparisons(finding: Row) -> list[Comparison]:
+    return [*filter(None, map(finding.get, ("comparison", "sheet"))), *finding.get("samples", ())]
+
+
+def _fill_in_pictures(finding: Row) -> None:
+    """Replace each of a finding's comparisons with what was drawn of it."""
+    changed = dict.fromkeys(side for each in _comparisons(finding) for side in each.changed)
+    finding["warnings"] = [wording.changed_sentence(side) for side in changed]
+    if drawn := finding.pop("comparison", None):
+        finding |= {"view": drawn.view, "pictures": drawn.pictures, "others": drawn.others}
+    if (sheet := finding.pop("sheet", None)) and sheet.pictures:
+        finding["pictures"]["sheet"], finding["sheetSize"] = sheet.pictures["shipped"], sheet.size
+    if samples := finding.pop("samples", None):
+        finding["samples"] = [(each.synthetic, each.pictures["shipped"]) for each in samples if each.pictures]
 
 
 def _page(audit: Audit, items: list[Item]) -> str:

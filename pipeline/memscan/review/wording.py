@@ -5,6 +5,8 @@ from typing import Any
 
 from memscan.core.schemas import Evidence
 from memscan.core.summary import Summary
+from memscan.report.wording import count_of
+from memscan.stores.decoders.parts import PANEL, SHEET, UNWRAPPED
 
 STRENGTHS = {"strong": "Strong", "moderate": "Moderate", "weak": "Weak"}  # the strongest first
 # By how much a score must pass the threshold. Each step of 1 is ten times harder to reach by chance.
@@ -18,6 +20,16 @@ MATCHES_CUT = (
     "This image matches more real images than the report lists, so it stays out even if you dismiss them all. "
     "A scan with a higher max_matches would list the rest."
 )
+ALSO_IDENTIFIER = "This file also holds an identifier, which is listed apart. It ships only if that is dismissed too."
+IDENTIFIER = (
+    "This file holds text that also identifies a real subject, apart from letter case and punctuation. "
+    "Dismiss it only if the two are the same by coincidence."
+)
+_PARTS = {
+    PANEL: "This is one panel of a sheet, and the sheet ships whole or not at all.",
+    SHEET: "This is a whole sheet of panels.",
+    UNWRAPPED: "Its values wrapped round when it was saved. It is shown restored, as anybody could restore it.",
+}
 
 
 def strength(pair: dict[str, Any], summary: Summary) -> str:
@@ -33,6 +45,18 @@ def spot_sentence(score: float | None, summary: Summary) -> str:
     if score is None or summary.thresholds.score is None:
         return "The scan did not flag this."
     return f"The scan did not flag this image (score {score:.2f}; flags start at {summary.thresholds.score:.2f})."
+
+
+def part_sentence(part: str) -> str:
+    return _PARTS.get(part, f"This image is a part of its file ({part}), which a viewer may not show.")
+
+
+def foreign_sentence(images: int, files: int, samples: int) -> str:
+    shown = "All are shown." if samples == images else f"Only {samples} are shown, the closest to a real image first."
+    return (
+        f"{count_of(images, 'image')} in {count_of(files, 'file')} {'is' if images == 1 else 'are'} so unlike the real "
+        f"ones that the scan can't tell whether anything was copied. {shown}"
+    )
 
 
 def changed_sentence(side: str) -> str:

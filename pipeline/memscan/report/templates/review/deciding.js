@@ -3,9 +3,10 @@
 const VERBS = { confirmed: "Confirm", dismissed: "Dismiss", accepted: "Accept", withheld: "Withhold" };
 const EFFECTS = {
   confirmed: "What is confirmed stays out of the release.",
+  foreign: "Every file of this group then ships, though the scan could not judge it.",
   withheld: "What is withheld stays out of the release.",
   dismissed: "A file goes back into the release once all its findings are dismissed.",
-  accepted: "The release may then be signed off in spite of this.",
+  accepted: "The release may then be signed off in spite of this gap.",
 };
 
 const namesOf = (item) => some([item.name, ...item.twins], 2);
@@ -88,7 +89,7 @@ function withdraw(wholeGroup = false) {
 
 function ask(save, { title, decision, cautions = [], earlier = [], reason = "", settle, everyone }) {
   $("ask-title").textContent = title;
-  const effect = EFFECTS[decision] ?? "A withdrawn decision no longer counts, and stays in the decisions file.";
+  const effect = EFFECTS[decision && current.kind === "foreign" ? "foreign" : decision] ?? "A withdrawn decision no longer counts, and stays in the decisions file.";
   $("ask-effect").replaceChildren(effect, ...cautions.filter(Boolean).map((text) => element("b", "", ` ${text}`)));
   const distinct = new Map(earlier.map((row) => [row.id + row.reason, row]));
   $("ask-earlier").replaceChildren(...[...distinct.values()].slice(0, MOST_DECISIONS_SHOWN).map((row) => decisionLine(row)));

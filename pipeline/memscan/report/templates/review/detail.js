@@ -24,6 +24,7 @@ function drawDetail() {
     drawPeople();
     drawNotes();
     drawPictures();
+    drawIdentifiers();
     $("files").replaceChildren(...(current.files ?? []).map((line) => element("li", "", line)));
     drawActions();
   }
@@ -37,7 +38,7 @@ function drawHeading() {
   const person = element("bdi", "", finding.person ?? "");
   const titles = {
     gap: ["Gap: ", current.name],
-    foreign: [current.name],
+    foreign: ["Foreign files: ", current.name.toLowerCase()],
     identifier: ["Does this text point to ", person, "?"],
     copy: ["Does it copy a real image of ", person, "?"],
     spot: finding.person ? ["Does it copy a real image of ", person, " after all?"] : ["A spot check"],
@@ -49,7 +50,7 @@ function drawHeading() {
 }
 
 function drawPeople() {
-  $("matches").hidden = current.findings.length < 2;
+  $("matches").hidden = (current.kind === "identifier" ? peopleOf(current) : current.findings).length < 2;
   const buttons = peopleOf(current).map((person) => {
     const own = ofPerson(current, person);
     const state = stateOf(current, own, own.map((one) => one.key));
@@ -62,6 +63,14 @@ function drawPeople() {
   $("match-number").textContent = `Match ${number(current.findings.indexOf(finding) + 1)} of ${number(current.findings.length)}`;
 }
 
+/** All the places that point to the person in view, since a dismissal speaks for them all. */
+function drawIdentifiers() {
+  const hits = current.kind === "identifier" ? ofPerson(current, finding.person) : [];
+  const cells = (hit) => [hit.place, element("mark", "", hit.identifier), hit.kind, hit.subject, hit.reference];
+  $("holder").textContent = current.name;
+  $("identifiers").replaceChildren(...hits.map((hit) => element("tr", "", ...cells(hit).map((value) => element("td", "", value ?? "")))));
+}
+
 function twinsSentence(item) {
   const [files, both] = item.twins.length > 1 ? [`${number(item.twins.length)} other files are`, "all"] : ["Another file is", "both"];
   return item.twins.length ? `${files} identical to ${item.name}, so a decision applies to ${both}: ${some(item.twins)}.` : "";
@@ -71,6 +80,7 @@ function drawNotes() {
   const notes = [
     ["bad", stateOf(current) === "disputed" && "Reviewers disagree, so it stays out. Their decisions are below. To settle it, confirm or dismiss it, and withdraw the other side's."],
     ...[...current.warnings, ...(finding.warnings ?? [])].map((text) => ["bad", text]),
+    ["warn", finding.part],
     ["warn", twinsSentence(current)],
     ["warn", finding.twins?.length && `The same real image is also stored as ${some(finding.twins)}, and a decision applies there too.`],
   ];

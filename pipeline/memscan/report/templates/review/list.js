@@ -1,7 +1,7 @@
 // The list on the left. Only the rows in view exist in the page, so its length costs nothing.
 
 const ROW_HEIGHT = 28;
-const SECTIONS = { gap: "Gaps", foreign: "Files of another kind", identifier: "Identifiers", copy: "Weakest first", spot: "Closest not flagged" };
+const SECTIONS = { gap: "Gaps", foreign: "Foreign files", identifier: "Identifiers", copy: "Weakest first", spot: "Closest not flagged" };
 
 let shown = []; // the items that pass the filters
 let rows = []; // the same, with a heading before each group: {item, heading}
@@ -14,7 +14,7 @@ const sameGroup = (a, b) => a.kind === b.kind && personOf(a) === personOf(b);
 const currentGroup = () => shown.filter((item) => sameGroup(item, current));
 const weakestFirst = () => $("order").value === "weakest";
 const sameHeading = (a, b) => (weakestFirst() ? a.kind === b.kind : sameGroup(a, b));
-const namesIn = (item) => [item.name, ...item.twins, ...item.findings.flatMap((one) => [one.person, one.synthetic, one.reference])];
+const namesIn = (item) => [item.name, ...item.twins, ...item.findings.flatMap((one) => [one.person, one.synthetic, one.reference, one.identifier, one.place])];
 
 const WEAKEST_FIRST = (() => {
   const ranks = ["strong", "moderate", "weak"];

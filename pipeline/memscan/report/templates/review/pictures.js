@@ -3,7 +3,7 @@
 // Figures in their order, by role and heading, for each view.
 const USUAL_END = { shipped: "Synthetic, as it would ship", other0: "A stranger, for scale", layercam: "LayerCAM: what the model weighs, not where they agree" };
 const VIEWS = {
-  whole: { reference: "Real training image", aligned: "Synthetic, lined up with it", over: "One over the other", windows: "Where they match", sheet: "Its place in the sheet", ...USUAL_END },
+  whole: { reference: "Real training image", aligned: "Synthetic, lined up with it", sheet: "Its place in the sheet", over: "One over the other", windows: "Where they match", ...USUAL_END },
   get region() {
     return { ...this.whole, reference: "Real: the region, enlarged", aligned: "Synthetic: the same region" };
   },
@@ -39,6 +39,12 @@ function drawPictures() {
   $("region-words").textContent = close ? "Show the whole images" : "Show the region";
   $("pictures").dataset.view = view;
 
+  if (pictures.sheet) {
+    $("panel").setAttribute("viewBox", `0 0 ${finding.sheetSize[1]} ${finding.sheetSize[0]}`);
+    for (const [name, value] of Object.entries(finding.box)) $("panel").firstChild.setAttribute(name, value);
+  }
+  $("samples").replaceChildren(...(finding.samples ?? []).map(sampleFigure));
+
   const roles = Object.keys(VIEWS[view]);
   const others = Object.fromEntries((finding.others ?? []).map((name, index) => [`other${index}`, name]));
   const captions = { reference: finding.reference, aligned: finding.pose, shipped: finding.synthetic, ...others };
@@ -55,6 +61,11 @@ function drawPictures() {
       image.replaceWith(fresh);
     }
   }
+}
+
+function sampleFigure([name, src]) {
+  const image = Object.assign(new Image(), { alt: name, onerror: reportMissing, src });
+  return element("figure", "", element("div", "frame", image), element("figcaption", "", element("bdi", "", name)));
 }
 
 function reportMissing() {

@@ -62,6 +62,7 @@ PAYLOADS = {
     "jpeg": encode(HIDDEN, "JPEG", quality=95),
     "raw": HIDDEN.tobytes(),
     "npy": npy(HIDDEN.astype(np.uint16) * 9),
+    "big-endian words": (HIDDEN * np.uint16(9)).astype(">u2").tobytes(),
     "deflated": zlib.compress(HIDDEN.tobytes()),
 }
 

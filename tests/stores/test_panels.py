@@ -43,6 +43,15 @@ def test_each_subplot_is_found(read_one, rows, columns, format):
     assert min(likeness(panel.pixels, image) for panel, image in zip(panels, images, strict=True)) > 0.9
 
 
+@pytest.mark.parametrize("format", ["PNG", "JPEG"])
+def test_a_panel_keeps_nothing_of_a_light_gutter(format):
+    grid = Image.fromarray(sheet([blob(seed) for seed in range(16)], 4, 3, 255)).resize((300, 340))
+    grid = np.asarray(Image.open(io.BytesIO(encode(grid, format, quality=90))))
+    panels = [box.of(grid) for box in find_panels(grid).boxes]
+    assert len(panels) == 16
+    assert max(side.mean() for panel in panels for side in (panel[0], panel[-1], panel[:, 0], panel[:, -1])) < 30
+
+
 def test_a_panel_has_an_id_and_a_box_and_a_reference_holds_no_layout(read_all, tmp_path):
     images = [texture(seed) for seed in range(6)]
     write(tmp_path, {"s.png": png(sheet(images, 3))})

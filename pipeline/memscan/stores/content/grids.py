@@ -18,6 +18,7 @@ _SEAM_REACH = 2  # pixels by which a seam may lie off its place
 _BESIDE = 10  # pixels on each side of a seam that it is compared with
 _ONE_COLUMN = 1.4  # the least height of one column of cells, in widths
 _MOST_CELLS = 256  # each way
+_EDGE = 0.1  # of a cell's range of values
 _JPEG_BLOCK = 8
 _MOST_SEAMS = 0.7  # the share of the boundaries that must show one
 _MAX_ASPECT = 2.1  # of a cell
@@ -50,7 +51,7 @@ def grid_cells(grey: np.ndarray) -> list[Box]:
         cells = [Box(xs[c], ys[r], xs[c + 1] - xs[c], ys[r + 1] - ys[r]) for r in range(rows) for c in range(columns)]
         filled = [cell for cell in cells if not _is_empty(cell.of(grey))]
         if len(filled) >= 2 and 2 * len(filled) > len(cells) and _alike_in_contrast(grey, filled):
-            return [_without_gutter(grey, cell) for cell in filled]
+            return [without_gutter(grey, cell) for cell in filled]
     return []
 
 
@@ -140,16 +141,20 @@ def _kind(gutter: float, steps: np.ndarray, beside: np.ndarray) -> _Lines | None
     return _Lines.NOISY_GUTTERS if gutter <= _NOISY and even else None
 
 
-def _without_gutter(grey: np.ndarray, cell: Box) -> Box:
-    """Trim the flat lines on each side, if a picture's straight edge follows them. An object keeps its background."""
-    pixels = cell.of(grey)
-    left, right, top, bottom = (_gutter(side) for side in (pixels.T, pixels.T[::-1], pixels, pixels[::-1]))
+def without_gutter(grey: np.ndarray, cell: Box) -> Box:
+    """Trim each side up to the picture's straight edge, if it has one there. An object keeps its background."""
+    pixels = cell.of(grey).astype(np.float32)
+    sides = pixels.T, pixels.T[::-1], pixels, pixels[::-1]
+    left, right, top, bottom = (_gutter(side[: len(side) // 4], _EDGE * float(np.ptp(pixels))) for side in sides)
     trimmed = Box(left, top, cell.width - left - right, cell.height - top - bottom).inside(cell)
     return trimmed if min(trimmed.width, trimmed.height) >= MIN_SIDE else cell
 
 
-def _gutter(lines: np.ndarray) -> int:
-    outer = lines[: len(lines) // 4]
-    other = (outer != outer[0, outer.shape[1] // 2]).mean(axis=1)
-    first = int(np.argmax(other > 0))
-    return first if other[first] > 0.5 else 0
+def _gutter(lines: np.ndarray, edge: float) -> int:
+    """How many of the outermost lines are a gutter, or what resizing and compression have left of one."""
+    other = (lines != lines[0, lines.shape[1] // 2]).mean(axis=1)
+    flat = int(np.argmax(other > 0))
+    flat = flat if other[flat] > 0.5 else 0
+    # The same step all along the side, as no picture's own shading has.
+    steps = np.abs(np.median(np.diff(lines[: flat + 2 * _SEAM_REACH + 1], axis=0), axis=1))
+    return int(np.flatnonzero(steps > edge).max(initial=flat - 1)) + 1

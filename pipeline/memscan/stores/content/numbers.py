@@ -22,14 +22,16 @@ _DEVIATIONS = 5  # by which a peak must exceed chance
 _FADED = 0.75  # of the peak, four or more rows later
 _NEIGHBOUR_SHARE = 0.9  # the most that neighbours may differ, as a share of what values further apart do
 _SHADED, _MOSTLY = 0.2, 0.6  # the shares of all steps, and of all changes, that are small changes
+_SUDDEN = 0.055  # the share of all steps that may be large: outlines have few, and records one in twelve or more
+_STRETCH, _UNREPEATED = 6, 0.8  # of the stretches of so many values, this share occur once
 _SMOOTHING = 4  # numbers that are averaged for a second look, which sees through noise
 
 
 def can_be_picture(values: np.ndarray, strides: Iterable[int] = (), shaded: bool = False) -> bool:
     """`strides` are further lengths of a record, such as a table's columns: each column is then tested alone.
 
-    With `shaded`, most values must also differ a little from the last. That tells a picture from a binary header, which
-    is runs of zeros between sudden values, as a mask is.
+    With `shaded`, most values must also differ a little from the last, and few stretches may repeat. That tells a
+    picture from a binary header, which is like records, with runs of zeros between sudden values.
     """
     values = values.ravel()
     for stride in sorted({*CHANNEL_STRIDES, *strides}):
@@ -69,8 +71,16 @@ def _any_has_rows(runs: np.ndarray, shaded: bool) -> bool:
 
 def _is_shaded(pieces: np.ndarray) -> np.ndarray:
     changes = np.abs(np.diff(pieces))
-    small = (changes > 0) & (changes < pieces.std(axis=1, keepdims=True) / 2)
-    return (small.mean(axis=1) > _SHADED) & (small.sum(axis=1) > _MOSTLY * np.count_nonzero(changes, axis=1))
+    spread = pieces.std(axis=1, keepdims=True)
+    small = (changes > 0) & (changes < spread / 2)
+    shaded = (small.mean(axis=1) > _SHADED) & (small.sum(axis=1) > _MOSTLY * np.count_nonzero(changes, axis=1))
+    shaded &= (changes > 1.5 * spread).mean(axis=1) < _SUDDEN
+    for piece in np.flatnonzero(shaded):
+        # Weighted so that only equal stretches give equal sums.
+        stretches = np.convolve(pieces[piece], np.pi ** np.arange(_STRETCH), "valid")
+        changing = stretches[changes[piece, : len(stretches)] > 0]
+        shaded[piece] = len(np.unique(changing)) > _UNREPEATED * len(changing)
+    return shaded
 
 
 def _has_rows(pieces: np.ndarray) -> bool:

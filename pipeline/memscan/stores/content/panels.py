@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from memscan.stores.content.grids import grid_cells
+from memscan.stores.content.grids import grid_cells, without_gutter
 from memscan.stores.items import MIN_SIDE, Box
 
 _PAGE = 0.8  # a page is at least this light, on the image's scale
@@ -108,8 +108,12 @@ def _objects(shapes: list[tuple[Box, float]], grey: np.ndarray) -> Panels | None
 
 
 def _divided(grey: np.ndarray, pictures: list[Box]) -> list[Box]:
-    """A plot may show a grid."""
-    return [cell for box in pictures for cell in [cell.inside(box) for cell in grid_cells(box.of(grey))] or [box]]
+    """A plot may show a grid. Its frame is trimmed off, since two plots would match by it."""
+    return [
+        cell
+        for box in pictures
+        for cell in [cell.inside(box) for cell in grid_cells(box.of(grey))] or [without_gutter(grey, box)]
+    ]
 
 
 def _shapes(image: np.ndarray, tolerance: float) -> tuple[list[tuple[Box, float]], bool]:

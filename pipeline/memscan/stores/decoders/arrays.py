@@ -74,7 +74,8 @@ def _add(decoded: Decoded, name: str | None, stored: np.ndarray, options: ReadOp
         numbers = np.unique(array[(array >= LONG_NUMBER) & (array % 1 == 0)])
         decoded.texts.append(Text(label, " ".join(str(int(number)) for number in numbers)))
         if array.dtype == np.uint8:  # text or a packed file, as bytes
-            decoded.extras.append(Extra(label, array.tobytes(), Expected.RECORDS))
+            labels = array.max() < np.iinfo(np.uint8).max  # packed bytes take every value
+            decoded.extras.append(Extra(label, array.tobytes(), Expected.TABLE if labels else Expected.RECORDS))
 
 
 def _pictures(array: np.ndarray, options: ReadOptions, has_rows: bool) -> list[Picture]:

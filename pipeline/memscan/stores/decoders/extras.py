@@ -4,16 +4,17 @@ import base64
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from memscan.stores.content.numbers import MIN_NUMBERS, can_be_picture
+from memscan.stores.content.numbers import can_be_picture
 from memscan.stores.decoders import segments, sniff, text
 from memscan.stores.decoders.pixels import PROFILE, Decoded, Expected, Picture
 from memscan.stores.items import SLACK, Text
 
 _MOST_EMBEDDED = 4096  # pictures in one place
+_LARGEST_PIXEL = 1e5  # other bytes that are read as floats are mostly far larger or smaller
 _WINDOW = 512  # bytes
 _COMPRESSED = 195  # different values in a window: random bytes have about 221, and headers under 150
 _BASE64_PICTURE = re.compile(rb"(?:/9j/|iVBORw0KGgo)(?:[A-Za-z0-9+/\r\n]+|&#xA;)*+=*")  # such as XMP's thumbnail
@@ -89,7 +90,17 @@ def _may_be_picture(data: bytes, words: bytes, expected: Expected) -> bool:
         return bool(values.min() != values.max())
     if expected is Expected.RECORDS and _is_compressed(values):
         return True
-    return len(data) >= MIN_NUMBERS and (can_be_picture(values, shaded=True) or text.hidden_picture(words) is not None)
+    return any(can_be_picture(run, shaded=True) for run in _readings(data)) or text.hidden_picture(words) is not None
+
+
+def _readings(data: bytes) -> Iterator[np.ndarray]:
+    """As bytes, words and floats, from each offset. From an odd one, words of the other byte order have their shape."""
+    for kind in map(np.dtype, ("u1", "<u2", "<f4")):
+        for offset in range(kind.itemsize):
+            values = np.frombuffer(data, kind, (len(data) - offset) // kind.itemsize, offset)
+            with np.errstate(invalid="ignore"):
+                values = np.where(np.abs(values) < _LARGEST_PIXEL, values, 0) if kind.kind == "f" else values
+            yield values
 
 
 def _is_compressed(values: np.ndarray) -> bool:

@@ -48,7 +48,8 @@ def make_audit(folder: Path, findings: int) -> Path:
                 "nearest_unrelated_id": f"{(source + 1) % sources}.png",
             }
         )
-    return report_on(folder / "report", reference, synthetic, pairs)
+    unflagged = {f"new-{number}.png": {"nearest_id": "0.png", "other_ids": ["1.png"]} for number in range(findings)}
+    return report_on(folder / "report", reference, synthetic, pairs, unflagged)
 
 
 def seconds(action: Callable[[], object]) -> float:

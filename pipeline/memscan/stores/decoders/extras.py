@@ -14,7 +14,7 @@ from memscan.stores.decoders.pixels import PROFILE, Decoded, Expected, Picture
 from memscan.stores.items import SLACK, Text
 
 _MOST_EMBEDDED = 4096  # pictures in one place
-_LARGEST_PIXEL = 1e5  # other bytes that are read as floats are mostly far larger or smaller
+_FLOAT_PIXELS = (1e-3, 1e5)  # other bytes that are read as floats are mostly far larger or smaller
 _WINDOW = 512  # bytes
 _COMPRESSED = 195  # different values in a window: random bytes have about 221, and headers under 150
 _BASE64_PICTURE = re.compile(rb"(?:/9j/|iVBORw0KGgo)(?:[A-Za-z0-9+/\r\n]+|&#xA;)*+=*")  # such as XMP's thumbnail
@@ -99,7 +99,11 @@ def _readings(data: bytes) -> Iterator[np.ndarray]:
         for offset in range(kind.itemsize):
             values = np.frombuffer(data, kind, (len(data) - offset) // kind.itemsize, offset)
             with np.errstate(invalid="ignore"):
-                values = np.where(np.abs(values) < _LARGEST_PIXEL, values, 0) if kind.kind == "f" else values
+                values = (
+                    np.where(np.abs(values).clip(*_FLOAT_PIXELS) == np.abs(values), values, 0)
+                    if kind.kind == "f"
+                    else values
+                )
             yield values
 
 

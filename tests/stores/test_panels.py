@@ -34,6 +34,8 @@ def test_each_panel_of_a_grid_is_found(make, count, columns, gutter, fill):
 @pytest.mark.parametrize(("rows", "columns", "format"), [(1, 1, "png"), (1, 4, "png"), (3, 3, "jpg")])
 def test_each_subplot_is_found(read_one, rows, columns, format):
     images, figure = [texture(seed) for seed in range(rows * columns)], Figure((3 * columns, 3 * rows))
+    if rows > 1:
+        images[1][:40, :30] = 255  # as white as the page
     for axes, image in zip(figure.subplots(rows, columns, squeeze=False).flat, images, strict=True):
         figure.colorbar(axes.imshow(image, cmap="gray", vmin=0, vmax=255))
         axes.set_title("Sample")

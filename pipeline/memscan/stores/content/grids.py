@@ -116,7 +116,7 @@ def _divisions(grey: np.ndarray) -> dict[int, _Lines]:
                 break
         else:
             gutter = max(calmest[place + 1] for place in places) / unit
-            if kind := _kind(gutter, np.take(step, places) / unit, np.take(background, places) / unit):
+            if kind := _kind(gutter, np.take(step, places), np.take(background, places)):
                 found[count] = kind
     return found
 
@@ -128,17 +128,14 @@ def _kernels() -> tuple[np.ndarray, np.ndarray]:
 
 
 def _kind(gutter: float, steps: np.ndarray, beside: np.ndarray) -> _Lines | None:
-    """From the variation along the least flat boundary, and the step at each boundary and beside it.
-
-    All are in units of the variation along the busiest line.
-    """
+    """From the variation along the least flat boundary, and the step at each boundary and beside it."""
     if gutter <= _FLAT:
         return _Lines.FLAT_GUTTERS
     # Seams must be of one strength, or a sharp line down the middle of each picture would pass for one more.
-    if np.mean(steps > _SEAM * beside) >= _MOST_SEAMS and 4 * steps.min() > steps.mean():
+    alternating = len(steps) > 2 and 3 * steps[::2].max() < steps[1::2].min()
+    if np.mean(steps > _SEAM * beside) >= _MOST_SEAMS and 4 * steps.min() > steps.mean() and not alternating:
         return _Lines.STRONG_SEAMS if np.all(steps > _CLEAR_SEAM * beside) else _Lines.FAINT_SEAMS
-    even = steps.max() < max(4 * steps.min(), 1)  # or else light gutters alternate with calm dark lines
-    return _Lines.NOISY_GUTTERS if gutter <= _NOISY and even else None
+    return _Lines.NOISY_GUTTERS if gutter <= _NOISY else None
 
 
 def without_gutter(grey: np.ndarray, cell: Box) -> Box:

@@ -48,7 +48,7 @@ def _find(image: np.ndarray) -> Panels | None:
         page = _on_a_dark_page(image, grey)
         if page and len(page.boxes) > len(cells):
             return page
-    return Panels(cells) if cells else page
+    return page if not cells or (page and page.marked and len(page.boxes) >= len(cells)) else Panels(cells)
 
 
 def _background(grey: np.ndarray) -> float | None:
@@ -68,7 +68,9 @@ def _on_a_page(image: np.ndarray, grey: np.ndarray, background: float) -> Panels
     framed = any(0 < box.x < width - box.width and 0 < box.y < height - box.height for box in pictures)
     if len(pictures) < 2 and not (framed and marks):
         return _objects(shapes, grey)
-    return Panels(_divided(grey, pictures), complete=len(pictures) == len(shapes), marked=marks)
+    # Beside true rectangles, any other large shape is a picture too, whose white parts reach its edge.
+    large = [box for box, _ in shapes if min(box[2:]) >= MIN_SIDE]
+    return Panels(_divided(grey, large), complete=len(large) == len(shapes), marked=marks)
 
 
 def _on_a_dark_page(image: np.ndarray, grey: np.ndarray) -> Panels | None:

@@ -48,7 +48,7 @@ class Tail(NamedTuple):
 # Texture's tails are in Fisher's z. A sample can understate a tail, but no real set has a tighter one than these.
 LEAST_TAILS = {
     "texture": Tail(0.07, 0.03),
-    "region": Tail(3.0, 1.5),
+    "region": Tail(3.0, 1.4),
     "coarse": Tail(1.3, 0.3),
     "fine": Tail(0.9, 0.24),
     "aligned": Tail(0.15, 0.055),

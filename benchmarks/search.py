@@ -11,7 +11,7 @@ import numpy as np
 from memscan.embedding.head import normalize
 from memscan.search.shard import FLIPS
 from memscan.search.vectors import VectorIndex, merge
-from memscan.stages.actors import ROWS_PER_SHARD
+from memscan.stages.shards import ROWS_PER_SHARD
 from memscan.verdict.retrieval import LISTED
 
 DIMENSIONS, BATCH, FLAT_SAMPLE = 128, 4096, 4096

@@ -46,13 +46,13 @@ def test_a_listing_depends_on_the_files_and_not_on_the_path_to_them(tmp_path):
     with list_store(open_store(first)) as one, list_store(open_store(second)) as two:
         assert (one.files, one.hash, one.bytes) == (41, two.hash, sum(map(len, IMAGES.values())) + len(tar(IMAGES)))
         units = pickle.loads(pickle.dumps(list(one.units())))
-        assert [unit.key for unit in units] == [unit.key for unit in two.units()]
+        assert [unit.pack() for unit in units] == [unit.pack() for unit in two.units()]
         assert [unit.number for unit in units] == list(range(one.unit_count))
         assert sorted(len(unit.files) for unit in units) == [1, 8, 8, 8, 8, 8]
         os.utime(second / "s.tar", ns=(1, 1))
         with list_store(open_store(second)) as three:
             assert three.hash != one.hash
-            assert len({unit.key for unit in units} - {unit.key for unit in three.units()}) == 1
+            assert len({unit.pack() for unit in units} - {unit.pack() for unit in three.units()}) == 1
 
 
 @pytest.mark.parametrize("unit_bytes", [1500, 9000, 30000])

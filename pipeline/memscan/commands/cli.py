@@ -1,5 +1,6 @@
 """The `memscan` command."""
 
+import signal
 import sys
 
 import typer
@@ -25,9 +26,22 @@ for command in (demo, scan, index, compare, train, review, export, check, evalua
     app.command()(command)
 
 
+class _Terminated(BaseException):
+    """Not an Exception, so that nothing on the way takes it for a bad file or retries it."""
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not break off the cleaning up
+    raise _Terminated
+
+
 def main() -> None:
+    signal.signal(signal.SIGTERM, _terminate)
     try:
         app(prog_name="memscan")
+    except _Terminated:
+        print("memscan: stopped by SIGTERM. Run the same command again to go on.", file=sys.stderr)
+        sys.exit(MemscanError.exit_code)
     except MemscanError as error:
         line = "".join(letter if letter.isprintable() else " " for letter in str(error))
         print(f"memscan: {line}", file=sys.stderr)

@@ -64,23 +64,24 @@ def choose_samples(layouts: Mapping[str, Layout]) -> Iterator[dict[str, Any]]:
         }
         for part, rows in layout.parts.items():
             own = {name: each[(each >= first) & (each < first + rows)] - first for name, each in chosen.items()}
-            yield {"side": side, "part": part, **own}
+            yield {"side": side, "part": part, **{name: each.tolist() for name, each in own.items()}}
             first += rows
 
 
-def network_inputs(planes: list[Plane], viewed: np.ndarray, size: int, seed: int) -> np.ndarray:
+def network_inputs(planes: list[Plane], viewed: list[int], size: int, seed: int) -> np.ndarray:
     """Thumbnails of each plane in each flip, so that a match also tells the pose, then of the sampled planes' views."""
     flipped = [perturb.flip(plane.pixels, flip) for plane in planes for flip in range(FLIPS)]
     return thumbnails(flipped + [view for row in viewed for view in fitting_views(planes[row], seed)], size)
 
 
-def split_features(features: np.ndarray, planes: int) -> tuple[np.ndarray, np.ndarray]:
+def split_features(features: np.ndarray, planes: int, viewed: int) -> tuple[np.ndarray, np.ndarray]:
     """The features of `network_inputs` as N×FLIPS×F, and as M×VIEWS×F for the sample."""
+    features = features.reshape(planes * FLIPS + viewed * VIEWS, -1)
     flipped, views = np.split(features, [planes * FLIPS])
     return flipped.reshape(planes, FLIPS, -1), views.reshape(-1, VIEWS, features.shape[1])
 
 
-def fitting_sample(planes: list[Plane], viewed: np.ndarray, shaped: np.ndarray, regions: bool, seed: int) -> Arrays:
+def fitting_sample(planes: list[Plane], viewed: list[int], shaped: list[int], regions: bool, seed: int) -> Arrays:
     """What the fit needs of one part, apart from the network's features."""
     sample = {}
     if len(shaped):

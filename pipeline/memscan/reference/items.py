@@ -16,7 +16,7 @@ from memscan.stores import Item, Status
 from memscan.stores.identifiers.words import digest_of, normalized
 from memscan.stores.items import COLUMN, CONTAINER
 
-_CHUNK_ROWS = 100_000
+_CHUNK_ROWS = 25_000
 
 DECODED = schemas.schema_of(
     {

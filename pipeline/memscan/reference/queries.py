@@ -12,12 +12,13 @@ from memscan.stores import Item
 from memscan.verdict.context import Context, Query
 from memscan.verdict.controls import Control, plant
 from memscan.verdict.findings import CONTROL
-from memscan.verdict.measurements import MEASURED
+from memscan.verdict.measurements import MEASURED, PLANE
 
 Row = dict[str, Any]
 
-RELEASE_TABLE = schema_of({**DECODED, "extra_view": pl.Boolean, **MEASURED})
-CONTROL_TABLE = schema_of({**CONTROL, **MEASURED})
+# The release and the controls share one table. Each has nulls in the other's columns.
+KNOWN_AT_DECODE = schema_of({**DECODED, "extra_view": pl.Boolean, **CONTROL, **PLANE})
+MEASUREMENTS = schema_of({**KNOWN_AT_DECODE, **MEASURED})
 QUALITIES = schema_of({**dict.fromkeys(Quality._fields, pl.Float64), "planes_in_file": pl.UInt32})
 
 

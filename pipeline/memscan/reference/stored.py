@@ -40,7 +40,7 @@ class IndexRecord(Parts):
     card: ModelCard | None
     settings: dict[str, Any]  # those that shaped it
     changed: list[str]  # files that changed while it was built
-    same_scan: float | None = None  # None in format 1
+    same_scan: float | None = None  # None in format 1, and without any image
     decoded_in: str | None = None  # the index whose tables and planes this one was made from
     holdout_hash: str | None = None  # of its listing
     holdout_parts: Parts | None = None

@@ -22,6 +22,7 @@ from memscan.reference.subjects import Subjects
 from memscan.report.gaps import find_gaps, verdict_of
 from memscan.report.html import render_report
 from memscan.report.tables import Side, Tally, write_tables
+from memscan.search.sharded import ShardedIndex
 from memscan.storage.location import Location
 from memscan.stores import Listing
 from memscan.verdict.calibration import CERTAIN_AGREEMENT
@@ -41,7 +42,7 @@ class ScanRecord:
     index: StoredIndex
     listings: dict[str, Listing]
     sources: records.Sources
-    search: records.Search
+    shards: ShardedIndex
     provenance: dict[str, Any]  # the fields of Provenance that are particular to this scan
 
 
@@ -84,7 +85,9 @@ def _summarize(
             release=tally.scores.tolist(),
             unrelated=tally.histogram(findings.stranger_scores).tolist(),
         ),
-        search=scan.search,
+        search=records.Search(
+            shards=len(scan.shards.bounds) - 1, approximate=scan.shards.approximate, recall=findings.search_recall
+        ),
         detail={detail: findings.details[detail] for detail in DETAILS},
         partial_tested=settings.partial and settings.verify,
         verified=settings.verify,

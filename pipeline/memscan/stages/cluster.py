@@ -3,19 +3,26 @@
 import logging
 import os
 import secrets
+import signal
 import socket
+import subprocess
+import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import psutil
 import ray
-from ray._private import ray_constants
-from ray._private.utils import get_num_cpus, read_ray_address
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from memscan.core.errors import InputError, MemscanError
+from memscan.stages import watchdog
+from memscan.stages.ray_internals import last_started_address, machine_cpus, ray_constant
+from memscan.stages.resources import living_nodes
 from memscan.storage.location import Location
 
 PRIVATE_ENVIRONMENT = {
@@ -44,18 +51,18 @@ def ray_session() -> Iterator[None]:
 @contextmanager
 def private_ray() -> Iterator[None]:
     with private_environment() as home:
+        others = set(psutil.Process().children(recursive=True))
         with _environment({"HOME": home}):
-            ray.init(
-                "local",
-                include_dashboard=False,
-                object_store_memory=min(int(get_num_cpus()), 16) * _OBJECT_STORE_BYTES_PER_CPU,
-                log_to_driver=False,
-                logging_level=logging.ERROR,
-            )
-        try:
-            yield
-        finally:
-            ray.shutdown()
+            store = min(machine_cpus(), 16) * _OBJECT_STORE_BYTES_PER_CPU
+            _connect("local", include_dashboard=False, object_store_memory=store)
+        started = [str(process.pid) for process in set(psutil.Process().children(recursive=True)) - others]
+        # Its input closes when this process ends, in whatever way, or leaves the block.
+        command = [sys.executable, "-P", watchdog.__file__, *started]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+            try:
+                yield
+            finally:
+                ray.shutdown()
 
 
 @contextmanager
@@ -65,22 +72,21 @@ def private_environment() -> Iterator[str]:
     Ray asks three cloud metadata addresses at start, even with usage statistics off, unless it finds a cluster's
     configuration in the home folder. So it gets a home of its own, which links to the user's AWS settings and caches.
     """
-    outward, ray_constants.ENABLE_RAY_CLUSTER = ray_constants.ENABLE_RAY_CLUSTER, False  # read when Ray was imported
-    values = PRIVATE_ENVIRONMENT | {"RAY_AUTH_TOKEN": _TOKEN}
-    with tempfile.TemporaryDirectory(prefix="memscan-ray-", ignore_cleanup_errors=True) as home, _environment(values):
+    with (
+        tempfile.TemporaryDirectory(prefix="memscan-ray-", ignore_cleanup_errors=True) as home,
+        _environment(PRIVATE_ENVIRONMENT | {"RAY_AUTH_TOKEN": _TOKEN}),
+        ray_constant("ENABLE_RAY_CLUSTER", False),
+    ):
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         for name in (".aws", ".cache", ".config", ".local"):
             if (Path.home() / name).exists():
                 Path(home, name).symlink_to(Path.home() / name)
-        try:
-            yield home
-        finally:
-            ray_constants.ENABLE_RAY_CLUSTER = outward
+        yield home
 
 
 def check_visible(locations: list[Location]) -> None:
     """Refuse a local path that some node of the cluster doesn't have."""
-    nodes = [node["NodeID"] for node in ray.nodes() if node["Alive"]]
+    nodes = [node["NodeID"] for node in living_nodes()]
     local = [location for location in locations if location.is_local]
     if len(nodes) > 1 and local:
         probe = ray.remote(num_cpus=0)(require_visible)
@@ -97,14 +103,21 @@ def require_visible(locations: list[Location]) -> None:
             raise InputError(f"a node of the cluster can't see {location}: use s3:// or a path that every node mounts")
 
 
-def log_folder() -> str:
-    return ray._private.worker._global_node.get_logs_dir_path() if ray._private.worker._global_node else "Ray's logs"
+def _connect(address: str, **options: Any) -> None:
+    """`ray.init`, but SIGTERM stays this program's to handle: Ray would print a native stack and exit."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        with ray_constant("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True):
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+    finally:
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
 
 
 @contextmanager
 def _join(address: str) -> Iterator[None]:
     try:
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        _connect(address)
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise MemscanError(f"can't join the Ray cluster at {address}: {error}") from error
     try:
@@ -115,7 +128,7 @@ def _join(address: str) -> Iterator[None]:
 
 def _started_by_hand() -> str | None:
     """The address that `ray start` left on this machine, if that cluster still runs."""
-    if not (address := read_ray_address()):
+    if not (address := last_started_address()):
         return None
     host, _, port = address.rpartition(":")
     try:

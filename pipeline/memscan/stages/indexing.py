@@ -2,126 +2,143 @@
 
 import io
 import json
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
+from ray.data import Dataset
 
 from memscan.core.settings import Settings
 from memscan.embedding.describe import Heads
+from memscan.embedding.weights import Weights
 from memscan.reference import building
 from memscan.reference.layout import DESCRIPTORS, HEADS, HOLDOUT, Layout
 from memscan.reference.parts import describe_part, from_bytes, to_bytes
-from memscan.reference.stored import IndexRecord, Overlap, Parts
 from memscan.reference.subjects import Subjects
 from memscan.search.sharded import ShardedIndex
-from memscan.stages.actors import EmbedderPool
+from memscan.stages import columns
+from memscan.stages.execution import Runner, in_tasks, map_blocks, start_job
+from memscan.stages.network import Embed
 from memscan.stages.plan import Plan
-from memscan.stages.runner import Runner, in_jobs
+from memscan.stages.resources import device_of, network_pool
 from memscan.storage.location import Location
 from memscan.stores import Store, Unit, read_unit
 from memscan.verdict.context import RealImages
-from memscan.verdict.people import DEFAULT_SAME_SCAN, find_links, group_people
+from memscan.verdict.people import find_links, group_people
 
-Layouts = dict[str, Layout]
+Layouts = Mapping[str, Layout]  # by side: "reference" and, if it has images, "holdout"
+
+_ROWS_PER_LINKING_JOB = 128
 
 
 def decode_real_images(runner: Runner, plan: Plan, folder: Location) -> Layouts:
-    layouts = {}
-    if plan.index:
-        layouts["reference"] = replace(plan.index.layout, folder=folder, decoded_in=plan.index.folder)
-    for side, place in (("reference", folder), ("holdout", folder / HOLDOUT)):
-        if listing := plan.listings.get(side):
-            results = runner.run(
-                f"read_{side}", partial(_read, listing.store, plan.settings, place), listing.units(), True
-            )
-            parts = {part: rows for result in results for part, rows in json.loads(result.read_bytes()).items()}
-            layouts[side] = Layout(place, len(results), parts)
+    """A given index has decoded its reference already."""
+    folders = {"reference": folder, "holdout": folder / HOLDOUT}
+    stores = {side: plan.listings[side].store for side in folders if side in plan.listings}
+    jobs = ({"side": side, "unit": unit.pack()} for side in stores for unit in plan.listings[side].units())
+    results = iter(runner.map("read_reference", partial(_read, stores, folders, plan.settings), jobs, decodes=True))
+    layouts = (
+        {"reference": replace(plan.index.layout, folder=folder, decoded_in=plan.index.folder)} if plan.index else {}
+    )
+    for side in stores:
+        units = [json.loads(next(results).read_bytes()) for _ in range(plan.listings[side].unit_count)]
+        layouts[side] = Layout(folders[side], len(units), {part: rows for unit in units for part, rows in unit.items()})
     return {side: layout for side, layout in layouts.items() if layout.rows or side == "reference"}
 
 
-def describe(runner: Runner, plan: Plan, layouts: Layouts, embedders: EmbedderPool) -> None:
-    features, jobs = runner.folder / "features", list(building.choose_samples(layouts))
-    samples = runner.run(
-        "embed_reference", partial(_embed, layouts, embedders, plan.input_size, plan.settings, features), jobs
-    )
-    runner.run("fit", partial(_fit, layouts["reference"], plan.weights.card is not None), [samples])
-    runner.run("describe_reference", partial(_describe, layouts, features), jobs)
+def embed(runner: Runner, plan: Plan, layouts: Layouts, weights: Weights) -> list[Location]:
+    """Stores the network's features of each part, and returns each part's sample for the fit."""
+    results, network = runner.folder / "embed_reference", (weights, plan.input_size, device_of(plan.settings))
+
+    def stages(parts: Dataset) -> Dataset:
+        parts = in_tasks(parts, load, layouts, plan.input_size, plan.settings, results, megabytes=300)
+        parts = map_blocks(parts, Embed, fn_constructor_args=network, **network_pool(plan.settings))
+        return in_tasks(parts, write, layouts, results, megabytes=100)
+
+    return runner.run(results.name, stages, building.choose_samples(layouts))
 
 
-def group_repeats(runner: Runner, layouts: Layouts, indexes: dict[str, ShardedIndex]) -> float:
+def load(parts: pa.Table, layouts: Layouts, size: int, settings: Settings, results: Location) -> pa.Table:
+    """Adds the network's `inputs`, of which a holdout has none, and the part's `sample` for the fit."""
+    [job] = parts.to_pylist()
+    start_job(results, job["job"])
+    planes = layouts[job["side"]].part_planes(job["part"])
+    sample = building.fitting_sample(planes, job["viewed"], job["shaped"], settings.partial, settings.seed)
+    inputs = np.zeros(0, np.uint8)
+    if job["side"] == "reference":
+        inputs = building.network_inputs(planes, job["viewed"], size, settings.seed)
+    return columns.add(parts, {"inputs": [inputs], "sample": pa.array([to_bytes(sample)], pa.large_binary())})
+
+
+def write(parts: pa.Table, layouts: Layouts, results: Location) -> pa.Table:
+    [job], [features] = parts.drop_columns("features").to_pylist(), columns.arrays(parts, "features")
+    sample = dict(from_bytes(job["sample"]))
+    if job["side"] == "reference":
+        planes = layouts["reference"].parts[job["part"]]
+        flipped, sample["views"] = building.split_features(features, planes, len(job["viewed"]))
+        (results / job["part"]).write_bytes(to_bytes({"features": flipped}))
+    (results / job["job"]).write_bytes(to_bytes(sample))
+    return parts.select(["job"])
+
+
+def fit(runner: Runner, layouts: Layouts, samples: list[Location], weights: Weights) -> None:
+    runner.map("fit", partial(_fit, layouts["reference"], weights.card is not None, samples), [{}])
+
+
+def describe(runner: Runner, layouts: Layouts) -> None:
+    jobs = ({"side": side, "part": part} for side, layout in layouts.items() for part in layout.parts)
+    runner.map("describe_reference", partial(_describe, layouts, runner.folder / "embed_reference"), jobs)
+
+
+def group_repeats(runner: Runner, layouts: Layouts, shards: Mapping[str, ShardedIndex]) -> float:
     """Returns the agreement that was taken to mean one person."""
-    heads, same_scan = Heads.from_arrays(layouts["reference"].load(HEADS)), {}
+    facts = {side: building.row_facts(Subjects(each.tables, side == "reference")) for side, each in layouts.items()}
+    sides = {side: RealImages.of(shards[side], facts[side]) for side in layouts}
+    jobs = [
+        {"side": side, "first": first, "end": min(first + _ROWS_PER_LINKING_JOB, layout.rows)}
+        for side, layout in layouts.items()
+        for first in range(0, layout.rows, _ROWS_PER_LINKING_JOB)
+    ]
+    results = runner.map(
+        "group_repeats", partial(_link, sides, Heads.from_arrays(layouts["reference"].load(HEADS))), jobs
+    )
+    same_scan = {}
     for side, layout in layouts.items():
-        facts = building.row_facts(Subjects(layout.tables, placeholder=side == "reference"))
-        task = partial(_link, RealImages.of(indexes[side], facts), heads, side == "reference")
-        results = runner.run(f"group_{side}", task, in_jobs(range(layout.rows), 128))
-        people, same_scan[side] = group_people(
-            facts["people"], pl.concat(pl.read_parquet(r.read_bytes()) for r in results)
-        )
-        building.store_people(layout, facts, people)
+        own = (result for job, result in zip(jobs, results, strict=True) if job["side"] == side)
+        links = pl.concat(pl.read_parquet(result.read_bytes()) for result in own)
+        people, same_scan[side] = group_people(facts[side]["people"], links)
+        building.store_people(layout, facts[side], people)
     return same_scan["reference"]
 
 
-def index_record(plan: Plan, layouts: Layouts, same_scan: float | None) -> IndexRecord:
-    reference, holdout, given = layouts["reference"], layouts.get("holdout"), plan.index.record if plan.index else None
-    changed = [
-        file for side in ("reference", "holdout") if side in plan.listings for file in plan.listings[side].changed()
-    ]
-    return IndexRecord(
-        fingerprint=plan.index_fingerprint,
-        reference=given.reference if given else plan.listings["reference"].store.uri,
-        listing_hash=plan.listing_hashes["reference"],
-        files=plan.reference_files,
-        weights_hash=plan.weights_hash,
-        card=plan.weights.card,
-        settings=plan.index_settings,
-        units=reference.units,
-        parts=reference.parts,
-        same_scan=same_scan or DEFAULT_SAME_SCAN,
-        decoded_in=str(reference.decoded_in) if reference.decoded_in else None,
-        holdout_hash=plan.listing_hashes.get("holdout"),
-        holdout_parts=Parts(units=holdout.units, parts=holdout.parts) if holdout else None,
-        holdout=given.holdout if given and not holdout else Overlap(),
-        changed=given.changed if given else changed,
-    )
-
-
-def _read(store: Store, settings: Settings, folder: Location, unit: Unit, isolated: bool) -> bytes:
-    items = read_unit(store, unit, **settings.read_options, isolated=isolated)
-    return json.dumps(building.store_unit(folder, unit.number, items)).encode()
-
-
-def _embed(
-    layouts: Layouts, network: EmbedderPool, size: int, settings: Settings, features: Location, job: dict
+def _read(
+    stores: dict[str, Store], folders: dict[str, Location], settings: Settings, side: str, unit: bytes, isolated: bool
 ) -> bytes:
-    planes = layouts[job["side"]].part_planes(job["part"])
-    sample = dict(building.fitting_sample(planes, job["viewed"], job["shaped"], settings.partial, settings.seed))
-    if job["side"] == "reference":
-        inputs = building.network_inputs(planes, job["viewed"], size, settings.seed)
-        flipped, sample["views"] = building.split_features(network(inputs), len(planes))
-        (features / job["part"]).write_bytes(to_bytes({"features": flipped}))
-    return to_bytes(sample)
+    own = Unit.unpack(unit)
+    items = read_unit(stores[side], own, **settings.read_options, isolated=isolated)
+    return json.dumps(building.store_unit(folders[side], own.number, items)).encode()
 
 
-def _fit(layout: Layout, trained: bool, results: list[Location]) -> bytes:
-    building.fit(layout, (from_bytes(result.read_bytes()) for result in results), trained)
+def _fit(layout: Layout, trained: bool, samples: list[Location]) -> bytes:
+    building.fit(layout, (from_bytes(sample.read_bytes()) for sample in samples), trained)
     return b""
 
 
-def _describe(layouts: Layouts, features: Location, job: dict) -> bytes:
-    layout, heads, own, codebook = layouts[job["side"]], Heads.from_arrays(layouts["reference"].load(HEADS)), None, None
-    if job["side"] == "reference":
-        own, codebook = (
-            from_bytes((features / job["part"]).read_bytes())["features"],
-            layout.codebook() if heads.region else None,
-        )
-    arrays = describe_part(layout.part_planes(job["part"]), own, heads, codebook)
-    (layout.folder / DESCRIPTORS / job["part"]).write_bytes(to_bytes(arrays))
+def _describe(layouts: Layouts, embedded: Location, side: str, part: str) -> bytes:
+    layout, heads = layouts[side], Heads.from_arrays(layouts["reference"].load(HEADS))
+    features, codebook = None, None
+    if side == "reference":
+        features = from_bytes((embedded / part).read_bytes())["features"]
+        codebook = layout.codebook() if heads.region else None
+    arrays = describe_part(layout.part_planes(part), features, heads, codebook)
+    (layout.folder / DESCRIPTORS / part).write_bytes(to_bytes(arrays))
     return b""
 
 
-def _link(real: RealImages, heads: Heads, by_texture: bool, rows: range) -> bytes:
+def _link(sides: dict[str, RealImages], heads: Heads, side: str, first: int, end: int) -> bytes:
     buffer = io.BytesIO()
-    find_links(real, heads, rows, by_texture).write_parquet(buffer)
+    find_links(sides[side], heads, range(first, end), by_texture=side == "reference").write_parquet(buffer)
     return buffer.getvalue()

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +12,12 @@ from typing import Any
 
 from memscan.core.errors import InputError
 from memscan.core.settings import Settings
-from memscan.core.summary import Search, Sources
+from memscan.core.summary import Sources
 from memscan.embedding.weights import Weights, find_weights
-from memscan.reference.stored import StoredIndex, open_index
+from memscan.reference.layout import Layout
+from memscan.reference.stored import IndexRecord, Overlap, Parts, StoredIndex, open_index
 from memscan.report.write import ScanRecord
+from memscan.search.sharded import ShardedIndex
 from memscan.storage.location import Location, Where
 from memscan.storage.outputs import keep_apart
 from memscan.stores import Listing, list_store, open_store
@@ -86,7 +88,34 @@ class Plan:
         """What every worker must be able to read."""
         return [listing.store.base for listing in self.listings.values()] + ([self.index.folder] if self.index else [])
 
-    def record(self, index: StoredIndex, search: Search, device: str) -> ScanRecord:
+    def index_record(self, layouts: Mapping[str, Layout], same_scan: float | None) -> IndexRecord:
+        reference, holdout, given = (
+            layouts["reference"],
+            layouts.get("holdout"),
+            self.index.record if self.index else None,
+        )
+        changed = [
+            file for side in ("reference", "holdout") if side in self.listings for file in self.listings[side].changed()
+        ]
+        return IndexRecord(
+            fingerprint=self.index_fingerprint,
+            reference=given.reference if given else self.listings["reference"].store.uri,
+            listing_hash=self.listing_hashes["reference"],
+            files=self.reference_files,
+            weights_hash=self.weights_hash,
+            card=self.weights.card,
+            settings=self.index_settings,
+            units=reference.units,
+            parts=reference.parts,
+            same_scan=same_scan,
+            decoded_in=str(reference.decoded_in) if reference.decoded_in else None,
+            holdout_hash=self.listing_hashes.get("holdout"),
+            holdout_parts=Parts(units=holdout.units, parts=holdout.parts) if holdout else None,
+            holdout=given.holdout if given and not holdout else Overlap(),
+            changed=given.changed if given else changed,
+        )
+
+    def scan_record(self, index: StoredIndex, shards: ShardedIndex, device: str) -> ScanRecord:
         provenance = {
             "fingerprint": self.fingerprint,
             "listing_hashes": self.listing_hashes,
@@ -95,7 +124,7 @@ class Plan:
             "settings": settings_for_summary(self.settings),
             "device": device,
         }
-        return ScanRecord(self.settings, index, self.listings, self._sources(), search, provenance)
+        return ScanRecord(self.settings, index, self.listings, self._sources(), shards, provenance)
 
     def _sources(self) -> Sources:
         uris = {name: listing.store.uri for name, listing in self.listings.items()}

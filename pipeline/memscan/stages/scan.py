@@ -1,69 +1,64 @@
 """The scan and the index build, a stage a line."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import contextmanager
 
 from memscan.core.progress import Progress
 from memscan.core.summary import Summary
-from memscan.embedding.describe import Describer
 from memscan.reference.layout import MODEL
 from memscan.reference.opening import open_context, population
 from memscan.reference.stored import INDEX_FILE, StoredIndex, open_index
 from memscan.report.write import write_report
 from memscan.search.sharded import ShardedIndex
-from memscan.stages import indexing, release
-from memscan.stages.actors import EmbedderPool, embedder_pool, sharded_index
+from memscan.stages import indexing
 from memscan.stages.cluster import check_visible, ray_session
+from memscan.stages.execution import Runner
+from memscan.stages.measuring import choose_controls, measure
 from memscan.stages.plan import Plan
-from memscan.stages.runner import Runner
+from memscan.stages.resources import device_of
+from memscan.stages.shards import running_shards
 from memscan.storage.location import Location
 from memscan.storage.outputs import Output, work_folders
 from memscan.verdict.findings import Findings
 
 
 def run_scan(plan: Plan, output: Output, progress: Progress) -> Summary:
-    index_folder, index_work, scan_work = work_folders(
-        output.work, f"i{plan.index_fingerprint}", plan.index_fingerprint, plan.fingerprint
-    )
+    fingerprints = f"i{plan.index_fingerprint}", plan.index_fingerprint, plan.fingerprint
+    index_folder, index_work, scan_work = work_folders(output.work, *fingerprints)
     runner = Runner(scan_work, progress)
-    with _indexed(plan, index_folder, Runner(index_work, progress), output) as (index, shards, embedders):
+    with ray_session(), _indexed(plan, index_folder, Runner(index_work, progress), output) as (index, shards):
         context = open_context(index, shards, plan.settings)
         real = population(index, context)
-        describer = partial(Describer, embedders, plan.input_size, context.heads if context else None, "cpu")  # type: ignore[arg-type]
-        measured = release.measure_release(runner, plan, context, describer)
-        controls = release.measure_controls(runner, plan, context, describer, real.sharpness)
-        search = release.check_search(context, describer)
-    with progress.stage("decide"):
-        findings = Findings(partial(release.read_tables, measured), controls, real, plan.settings, index.record.card)
-    return write_report(output.folder, plan.record(index, search, embedders.device), findings, progress)
+        controls = choose_controls(runner, plan, context, real.sharpness)
+        measured = measure(runner, plan, index, context, controls)  # decode, describe, retrieve, verify, write
+        record = plan.scan_record(index, shards["reference"], device_of(plan.settings))
+    findings = Findings(measured.release, measured.controls(), real, plan.settings, index.record.card)
+    return write_report(output.folder, record, findings, progress)
 
 
 def run_index(plan: Plan, output: Output, progress: Progress) -> None:
     [work] = work_folders(output.work, plan.index_fingerprint)
-    with _indexed(plan, output.folder, Runner(work, progress), output):
+    with ray_session(), _indexed(plan, output.folder, Runner(work, progress), output):
         pass
 
 
 @contextmanager
 def _indexed(
     plan: Plan, folder: Location, runner: Runner, output: Output
-) -> Iterator[tuple[StoredIndex, dict[str, ShardedIndex], EmbedderPool]]:
-    """The real images, ready to be searched: from the plan's index, or else indexed now into `folder`."""
+) -> Iterator[tuple[StoredIndex, dict[str, ShardedIndex]]]:
+    """The real images with their shards running: from the plan's index, or else indexed now into `folder`."""
     index = plan.ready_index or (open_index(folder) if (folder / INDEX_FILE).exists() else None)
     weights = index.weights if index else plan.weights.copy_to(folder / MODEL)
-    with ray_session(), ExitStack() as stack:
-        check_visible([*plan.locations, output.work, weights.folder])
-        embedders = stack.enter_context(embedder_pool(weights, plan.input_size, plan.settings))
-        layouts = index.layouts if index else indexing.decode_real_images(runner, plan, folder)
-        shards = {
-            side: stack.enter_context(sharded_index(each, embedders, plan.settings)) for side, each in layouts.items()
-        }
+    check_visible([*plan.locations, output.work, weights.folder])
+    layouts = index.layouts if index else indexing.decode_real_images(runner, plan, folder)
+    with running_shards(layouts, plan.settings) as shards:
         if not index:
             same_scan = None
             if layouts["reference"].rows:
-                indexing.describe(runner, plan, layouts, embedders)
+                samples = indexing.embed(runner, plan, layouts, weights)
+                indexing.fit(runner, layouts, samples, weights)
+                indexing.describe(runner, layouts)
                 same_scan = indexing.group_repeats(runner, layouts, shards)
-            index = StoredIndex(folder, indexing.index_record(plan, layouts, same_scan))
+            index = StoredIndex(folder, plan.index_record(layouts, same_scan))
             index.save()
-        yield index, shards, embedders
+        yield index, shards

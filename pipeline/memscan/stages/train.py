@@ -13,8 +13,8 @@ from memscan.embedding.card import CARD_FILE, ModelCard
 from memscan.embedding.weights import MODEL_FILES, Weights, find_weights
 from memscan.evaluation.labels import Labels, read_labels
 from memscan.stages.cluster import check_visible, ray_session
+from memscan.stages.execution import Runner
 from memscan.stages.plan import Where, fingerprint
-from memscan.stages.runner import Runner, in_jobs
 from memscan.stages.train_workers import plan_workers, run_workers
 from memscan.storage.location import Location
 from memscan.storage.outputs import claim, keep_apart, work_folders
@@ -118,10 +118,11 @@ def _read(runner: Runner, name: str, listing: Listing | None, labels: Labels | N
         settings = settings.model_copy(update={"subject_pattern": None})
     wanted: Collection[str] = set(labels.rows[f"{name}_id"].drop_nulls()) if labels else ()
     jobs = plan_reads(listing, wanted, settings)
-    results = runner.run(f"read_{name}", partial(read_images, settings), jobs, decodes=True)
+    results = runner.map(f"read_{name}", partial(read_images, listing.store, settings), jobs, decodes=True)
     return draw((image for file in results for image in unpack_images(file.read_bytes())), settings.max_images, wanted)
 
 
 def _measure(runner: Runner, stage: str, side: Split, pairs: int, seed: int) -> list[Location]:
-    jobs = in_jobs(list(plan_families(side, pairs, seed)), _FAMILIES_PER_JOB)
-    return runner.run(stage, partial(measure_families, seed), jobs)
+    families = list(plan_families(side, pairs, seed))
+    jobs = ({"first": first} for first in range(0, len(families), _FAMILIES_PER_JOB))
+    return runner.map(stage, lambda first: measure_families(seed, families[first : first + _FAMILIES_PER_JOB]), jobs)

@@ -16,8 +16,8 @@ from ray.actor import ActorHandle
 
 from memscan.core.errors import InputError, MemscanError
 from memscan.core.progress import Progress
-from memscan.stages.actors import count_gpus, cpu_nodes
-from memscan.stages.cluster import log_folder
+from memscan.stages.ray_internals import log_folder
+from memscan.stages.resources import count_gpus, cpu_nodes
 from memscan.training.job import Job
 from memscan.training.settings import TrainSettings
 

@@ -1,7 +1,7 @@
 """What listing and reading hand to the rest of memscan."""
 
-import hashlib
 import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -71,9 +71,14 @@ class Unit:
     part: int = 0
     parts: int = 1
 
-    @property
-    def key(self) -> str:
-        return hashlib.sha256(json.dumps([self.files, self.part, self.parts]).encode()).hexdigest()[:32]
+    def pack(self) -> bytes:
+        """Compressed, since a driver holds every unit of a store of millions of files."""
+        return zlib.compress(json.dumps([self.number, self.files, self.part, self.parts]).encode(), 1)
+
+    @classmethod
+    def unpack(cls, packed: bytes) -> "Unit":
+        number, files, part, parts = json.loads(zlib.decompress(packed))
+        return cls(number, list(map(Listed._make, files)), part, parts)
 
 
 @dataclass

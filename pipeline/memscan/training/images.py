@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,23 +27,14 @@ class Image(NamedTuple):
     rank: float  # random; a sample keeps the lowest
 
 
-class ReadJob(NamedTuple):
-    """One unit of a store, and what to keep of it."""
-
-    store: Store
-    unit: Unit
-    drawn: int  # images to draw
-    wanted: frozenset[str]  # ids to keep besides
-
-
 @dataclass(frozen=True)
 class Sample:
     images: list[Image]  # in random order, no two with the same pixels
     wanted: dict[str, Image]
 
 
-def plan_reads(listing: Listing, wanted: Collection[str], settings: TrainSettings) -> Iterator[ReadJob]:
-    """Units from all over the store, and every unit that may hold a wanted id."""
+def plan_reads(listing: Listing, wanted: Collection[str], settings: TrainSettings) -> Iterator[dict[str, Any]]:
+    """Units from all over the store, and every unit that may hold a wanted id, as jobs for `read_images`."""
     drawn = min(listing.unit_count, _MAX_UNITS)
     chosen = set(perturb.stream(settings.seed, "units").permutation(listing.unit_count)[:drawn].tolist())
     count = min(settings.max_images, math.ceil(_OVERSAMPLING * settings.max_images / drawn))
@@ -52,19 +43,23 @@ def plan_reads(listing: Listing, wanted: Collection[str], settings: TrainSetting
         for end in re.finditer(r"[/#]|\Z", image):
             inside.setdefault(image[: end.start()], []).append(image)
     for unit in listing.units():
-        held = frozenset(image for listed in unit.files for image in inside.get(listed.file, ()))
+        held = [image for listed in unit.files for image in inside.get(listed.file, ())]
         if held or unit.number in chosen:
-            yield ReadJob(listing.store, unit, count * (unit.number in chosen), held)
+            yield {"unit": unit.pack(), "drawn": count * (unit.number in chosen), "wanted": held}
 
 
-def read_images(settings: TrainSettings, job: ReadJob, isolated: bool) -> bytes:
+def read_images(
+    store: Store, settings: TrainSettings, unit: bytes, drawn: int, wanted: list[str], isolated: bool
+) -> bytes:
+    """Draw some of a unit's images, and keep the wanted ids besides."""
+
     def images() -> Iterator[Image]:
-        for item in read_unit(job.store, job.unit, **settings.scan.read_options, isolated=isolated):
+        for item in read_unit(store, Unit.unpack(unit), **settings.scan.read_options, isolated=isolated):
             if item.pixels is not None and (planes := to_planes(item.pixels)):
                 rank = perturb.stream(settings.seed, "sample", planes[0].digest).random()
                 yield Image(item.id, item.subject, planes[0], rank)
 
-    sample = draw(images(), job.drawn, job.wanted)
+    sample = draw(images(), drawn, set(wanted))
     return pack_images(list({image.id: image for image in (*sample.images, *sample.wanted.values())}.values()))
 
 

@@ -40,6 +40,11 @@ class Control(NamedTuple):
     quality: Quality
     planes_in_file: int
 
+    @classmethod
+    def from_json(cls, fields: list) -> "Control":
+        control = cls(*fields)
+        return control._replace(quality=Quality(*control.quality))
+
 
 def plan_controls(context: Context, release: pl.DataFrame) -> list[Control]:
     """`release` is a sample of its planes: the columns of Quality, `detail` and `planes_in_file`, in a fixed order."""
@@ -75,8 +80,9 @@ def plant(context: Context, controls: Sequence[Control]) -> list[tuple[Query | N
             image = perturb.graft(rng, others[0], image, control.grade, moved=rng.random() < 0.5)
             without = int(people[control.others[0]])  # the host stands for a stranger
         image = perturb.displace(rng, image) if control.kind == STRANGER else perturb.regenerate(rng, image)
+        is_stranger, is_whole = control.kind == STRANGER, control.kind in (Category.EXACT, Category.NEAR)
         query = Query(
-            imitate(rng, image, control.quality), control.planes_in_file, False, without, control.kind == STRANGER
+            imitate(rng, image, control.quality), control.planes_in_file, False, without, is_stranger, is_whole
         )
         # A volume's edge slices are empty, and its other slices speak for it. Nothing speaks for an empty picture.
         planted.append((None if empty and not context.reference.only_picture[control.source] else query, empty))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -68,6 +68,7 @@ class Findings:
         self.stranger_scores = unrelated.group_by("id").agg(pl.col("score").max())["score"].drop_nulls().to_numpy()
         in_holdout = rows_of(strangers.filter("in_holdout"), "candidates")
         self.rows_in_holdout = in_holdout.filter(pl.col("texture") >= max(real.same_scan, _OVERLAP))["row"].to_list()
+        self.search_recall: Any = canaries["search_agrees"].mean()  # None unless the search is approximate
         self.membership = None
         if real.holdout_people is not None and len(real.people):
             self.membership = MembershipTest(int(real.people.max()) + 1, int(real.holdout_people.max()) + 1)
@@ -110,7 +111,7 @@ def decide(measured: pl.DataFrame, calibration: Calibration, people: np.ndarray,
     pairs = flagged_pairs(measured, candidates, calibration, card)
     closest = closest_rows(candidates, people)
     images = measured.group_by("id", maintain_order=True).agg(
-        pl.exclude(*MEASURED).first(),
+        pl.exclude(*MEASURED, *CONTROL).first(),
         pl.col("closest_people", "novelty").first(),
         pl.col("embedding_similarity").max(),
         pl.col("matches_cut").any(),

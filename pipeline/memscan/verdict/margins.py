@@ -37,7 +37,11 @@ class Nearest(NamedTuple):
 
 
 class Margins(NamedTuple):
-    by_row: dict[int, tuple[float, int]]  # reference row -> its margin, and the flip that gave it
+    """Of one image, in one band. Best first."""
+
+    rows: np.ndarray  # of the reference
+    margins: np.ndarray
+    flip: np.ndarray  # of the image, which gave each margin
     control: float  # the closest holdout person's, which only chance can raise. NaN unless the holdout is the control
 
 
@@ -89,14 +93,21 @@ def shape_margins(
     if context.holdout and context.holdout_is_control:
         in_holdout = nearest_people(context.holdout, band, searched, np.full(len(searched), -1))
 
-    found = [Margins({}, np.nan) for _ in vectors]
+    by_row: list[dict[int, tuple[float, int]]] = [{} for _ in vectors]  # the best margin, and its flip
+    controls = np.full(len(vectors), np.nan)
     for image, flip, reference, holdout in zip(images, flip_numbers.tolist(), in_reference, in_holdout, strict=True):
         margins, control = margins_of(band, reference, holdout, described["individuality"][image])
-        penalty, by_row = _FLIP_PENALTY * bool(flip), found[image].by_row
+        penalty, own = _FLIP_PENALTY * bool(flip), by_row[image]
         for row, margin in zip(reference.rows[:_ROWS_LISTED].tolist(), (margins - penalty).tolist(), strict=False):
-            by_row[row] = max((margin, flip), by_row.get(row, (-np.inf, 0)))
-        found[image] = Margins(by_row, np.fmax(control - penalty, found[image].control))
-    return found
+            own[row] = max((margin, flip), own.get(row, (-np.inf, 0)))
+        controls[image] = np.fmax(control - penalty, controls[image])
+    return list(map(_ranked, by_row, controls.tolist()))
+
+
+def _ranked(by_row: dict[int, tuple[float, int]], control: float) -> Margins:
+    rows = sorted(by_row, key=lambda row: by_row[row], reverse=True)
+    margins, flips = np.array([by_row[row] for row in rows]).reshape(-1, 2).T
+    return Margins(np.array(rows, np.int64), margins, flips.astype(np.int8), control)
 
 
 def holdout_is_control(reference: RealImages, holdout: RealImages) -> bool:

@@ -24,21 +24,24 @@ PAIR = pl.Struct(
     | {name: schemas.PAIRS[name] for name in _FOR_THE_REPORT}
 )
 
-MEASURED: dict[str, Any] = {
-    "id": pl.String,  # the image's, which all its planes share
-    "plane": pl.String,  # null for a file that gave no plane
-    "planes_in_file": pl.UInt32,
-    "pitch": pl.Float32,
-    "sharpness": pl.Float32,
-    "novelty": pl.Float32,  # from 1 up, it is another kind of image than the reference
-    "embedding_similarity": pl.Float32,
-    "coarse_control": pl.Float32,  # the margin of the closest holdout person
-    "fine_control": pl.Float32,
-    "closest_people": pl.List(pl.Struct({"in_holdout": pl.Boolean, "person": pl.Int32, "closeness": pl.Float32})),
-    "matches_cut": pl.Boolean,
-    "candidates": pl.List(CANDIDATE),
-    "pairs": pl.List(PAIR),
-}
+VERIFIED = schemas.schema_of(
+    {
+        "pitch": pl.Float32,
+        "sharpness": pl.Float32,
+        "embedding_similarity": pl.Float32,
+        "search_agrees": pl.Boolean,
+        "coarse_control": pl.Float32,  # the margin of the closest holdout person
+        "fine_control": pl.Float32,
+        "closest_people": pl.List(pl.Struct({"in_holdout": pl.Boolean, "person": pl.Int32, "closeness": pl.Float32})),
+        "matches_cut": pl.Boolean,
+        "candidates": pl.List(CANDIDATE),
+        "pairs": pl.List(PAIR),
+    }
+)
+# `id` is the image's, which all its planes share. A file that gave no plane has one row, with a null `plane`.
+PLANE: dict[str, Any] = {"id": pl.String, "plane": pl.String, "planes_in_file": pl.UInt32}
+# From a `novelty` of 1 up, a plane is another kind of image than the reference.
+MEASURED: dict[str, Any] = {**PLANE, "novelty": pl.Float32, **VERIFIED}
 
 DETAILS = ("sharp", "blurry", "small", "tiny")  # chance differs between these, so each has thresholds of its own
 _SMALL_PITCH, _TINY_PITCH = 2.2, 4.4  # under 80 and under 40 pixels a side

@@ -16,6 +16,7 @@ from memscan.verdict.margins import Margins, score_spread, shape_margins
 LISTED = 32  # image vectors retrieved; all but the first few are looked at only if those match
 _KEYPOINT_MATCHES = 5
 _CLOSEST_PEOPLE = 12
+_ROUNDING = 1e-5
 
 # A person of the reference or of the holdout, and how close an image is to them, in standard deviations.
 CLOSE_PERSON = np.dtype([("in_holdout", bool), ("person", np.int32), ("closeness", np.float32)])
@@ -29,6 +30,7 @@ class Candidates:
     shapes: dict[str, Margins]  # by band
     votes: Votes
     closest_people: np.ndarray  # of CLOSE_PERSON, closest first. Empty without a holdout
+    search_agrees: bool | None  # whether an approximate search found what an exact one puts first, if it was checked
 
 
 def retrieve(
@@ -43,6 +45,10 @@ def retrieve(
     shapes = {band: shape_margins(context, band, described, people) for band in BANDS}
     votes = _votes(context, images, without) if settings.partial and settings.verify else [NO_VOTES] * len(queries)
     closest = _closest_people(context, described)
+    agrees = {}
+    if reference.index.approximate and (checked := [n for n, query in enumerate(queries) if query.checks_search]):
+        exact = reference.index.nearest(IMAGE, described["vector"][checked], 1, exact=True)[0][:, 0]
+        agrees = dict(zip(checked, (similarities[checked, 0] >= exact - _ROUNDING).tolist(), strict=True))
     return [
         Candidates(
             described["vector"][n],
@@ -51,6 +57,7 @@ def retrieve(
             {band: margins[n] for band, margins in shapes.items()},
             votes[n],
             closest[n],
+            agrees.get(n),
         )
         for n in range(len(queries))
     ]

@@ -28,7 +28,7 @@ _IDENTITY = Alignment(np.eye(3), 1.0, 1.0)
 def verify(
     context: Context, queries: Sequence[Query], images: Sequence[Prepared], candidates: Sequence[Candidates]
 ) -> list[Row]:
-    """For each plane, its columns of measurements.MEASURED."""
+    """For each plane, its columns of measurements.VERIFIED."""
     references = ImageCache(context.reference.index)
     matchers = [Matcher(context, *each, references) for each in zip(queries, images, candidates, strict=True)]
     if context.settings.verify:
@@ -40,6 +40,7 @@ def verify(
     measure, table = _measure if context.settings.verify else _by_cosine, []
     for matcher, own in zip(matchers, candidates, strict=True):
         row = {"embedding_similarity": own.similarity, "closest_people": own.closest_people.tolist()}
+        row["search_agrees"] = own.search_agrees
         row |= {"pitch": matcher.image.plane.pitch, "sharpness": sharpness(matcher.image.plane.pixels)}
         table.append(row | {f"{band}_control": each.control for band, each in own.shapes.items()} | measure(matcher))
     return table
@@ -62,9 +63,9 @@ def _measure(matcher: Matcher) -> Row:
         "region": {row: match.region.evidence for row, match in regions.regions.items()},
         "aligned": aligned,
     }
-    for band, margins in matcher.candidates.shapes.items():
-        ranked = enumerate(sorted(margins.by_row.items(), key=lambda each: each[1], reverse=True))
-        measures[band] = {row: margin for n, (row, (margin, _)) in ranked if n < _SHAPES_KEPT or margin >= screen[band]}
+    for band, found in matcher.candidates.shapes.items():
+        count = max(_SHAPES_KEPT, int(np.count_nonzero(found.margins >= screen[band])))
+        measures[band] = dict(zip(found.rows[:count].tolist(), found.margins[:count].tolist(), strict=True))
 
     rows = dict.fromkeys([*(row for values in measures.values() for row in values), *regions.examined])
     promise = {row: max(values.get(row, 0) / screen[name] for name, values in measures.items()) for row in rows}
@@ -90,7 +91,7 @@ def _measure(matcher: Matcher) -> Row:
 def _align_as_framed(matcher: Matcher, row: int) -> None:
     """A match of shape was made in one of the flips, with no alignment, so start from there."""
     shapes = matcher.image.plane.pixels.shape, matcher.references[row].plane.pixels.shape
-    for flip in {margins.by_row[row][1] for margins in matcher.candidates.shapes.values() if row in margins.by_row}:
+    for flip in {int(each) for found in matcher.candidates.shapes.values() for each in found.flip[found.rows == row]}:
         matcher.propose(row, Alignment(flip_pose(*shapes, flip), 1.0, 0.0))
 
 

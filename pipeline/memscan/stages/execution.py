@@ -1,0 +1,113 @@
+"""What all Ray Data executions of memscan share: their settings, their errors, and jobs that are done only once."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import pyarrow as pa
+import ray
+import ray.data
+from ray.data import Dataset
+
+from memscan.core.errors import MemscanError
+from memscan.core.progress import Progress
+from memscan.stages.cluster import require_visible
+from memscan.stages.ray_internals import log_folder
+from memscan.storage.location import Location
+
+Job = dict[str, Any]  # a row of named columns
+
+_ATTEMPTS = 5
+_BLOCK_BYTES = 8 * 2**20  # a few hundred planes, so that the next stage starts early and little is held
+_TASK_CPUS = 0.6  # a task also waits: for its store, for the shards, and for Ray to hand out the next one
+_log = logging.getLogger(__name__)
+
+
+def in_tasks(rows: Dataset, function: Callable[..., Any], *arguments: Any, megabytes: int) -> Dataset:
+    """A stage of CPU tasks. Each calls `function(block, *arguments)`, and needs about that much memory."""
+    resources: dict[str, Any] = {"num_cpus": _TASK_CPUS, "memory": megabytes * 2**20, "max_retries": _ATTEMPTS - 1}
+    return map_blocks(rows, function, fn_args=arguments, **resources)
+
+
+def map_blocks(rows: Dataset, function: Any, **options: Any) -> Dataset:
+    # Ray deprecates the options that limit retries and has no others, yet would retry a dying worker without end.
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        return rows.map_batches(function, batch_format="pyarrow", **options)
+
+
+def from_jobs(jobs: list[Job]) -> Dataset:
+    """One block for each job, so that each is a task of its own."""
+    context = ray.data.DataContext.get_current().copy()
+    context.enable_progress_bars = context.enable_operator_progress_bars = context.print_on_execution_start = False
+    context.target_max_block_size, context.raise_original_map_exception = _BLOCK_BYTES, True
+    context.execution_no_progress_timeout_s = -1  # one job can be a very large archive
+    with ray.data.DataContext.current(context):
+        return ray.data.from_items(jobs, override_num_blocks=len(jobs))
+
+
+def execute(stage: str, dataset: Dataset) -> Iterator[Job]:
+    """The rows that come out. memscan's own errors are raised as they are, without Ray's wrapping."""
+    try:
+        for batch in dataset.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow"):
+            yield from pa.table(batch).to_pylist()
+    except ray.exceptions.WorkerCrashedError as error:
+        raise MemscanError(f"workers died {_ATTEMPTS} times in '{stage}', perhaps for want of memory") from error
+    except ray.exceptions.RayError as error:
+        cause: BaseException = error
+        while isinstance(cause, ray.exceptions.RayTaskError):
+            cause = cause.cause
+        if isinstance(cause, MemscanError):
+            raise cause from None
+        reason = (str(cause).strip().splitlines() or [type(cause).__name__])[-1]
+        raise MemscanError(f"the stage '{stage}' failed: {reason} (see {log_folder()})") from error
+    if _log.isEnabledFor(logging.INFO):
+        _log.info("Ray Data's statistics for '%s':\n%s", stage, dataset.stats())
+
+
+def start_job(folder: Location, name: str) -> bool:
+    """Whether an earlier attempt died. If so a file may have crashed its decoder, which must now run in a child."""
+    cv2.setNumThreads(1)
+    require_visible([folder])  # a node may have joined since the start
+    mark = folder / f"{name}.started"
+    retried = mark.exists()
+    mark.write_bytes(b"")
+    return retried
+
+
+@dataclass(frozen=True)
+class Runner:
+    """Runs stages in which each job leaves one result file, which is also its mark of completion."""
+
+    folder: Location  # its name holds the fingerprint of all that the results depend on
+    progress: Progress
+
+    def map(self, stage: str, task: Callable[..., bytes], jobs: Iterable[Job], decodes: bool = False) -> list[Location]:
+        """`task` takes a job's columns as keywords and, if it `decodes`, `isolated` too."""
+        results, stored = self.folder / stage, ray.put(task)
+
+        def work(batch: pa.Table) -> pa.Table:
+            for job in batch.to_pylist():
+                name = job.pop("job")
+                retried = start_job(results, name)
+                (results / name).write_bytes(ray.get(stored)(**job, **{"isolated": retried} if decodes else {}))
+            return batch.select(["job"])
+
+        work.__name__ = stage  # for Ray Data's statistics
+        return self.run(stage, lambda waiting: in_tasks(waiting, work, megabytes=300), jobs)
+
+    def run(self, stage: str, stages: Callable[[Dataset], Dataset], jobs: Iterable[Job]) -> list[Location]:
+        """The result files, in the order of the jobs. `stages` must write each waiting one, named by its `job`."""
+        results = self.folder / stage
+        results.mkdir()
+        done, names, waiting = set(results.names()), [], []
+        for number, job in enumerate(jobs):
+            names.append(f"{number:07d}")
+            if names[-1] not in done:
+                waiting.append(job | {"job": names[-1]})
+        with self.progress.stage(stage, len(names), len(names) - len(waiting)) as advance:
+            for _ in execute(stage, stages(from_jobs(waiting))) if waiting else ():
+                advance()
+        return [results / name for name in names]

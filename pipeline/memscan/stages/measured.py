@@ -1,0 +1,73 @@
+"""The files of measurements. Their names say which rows of which job they hold, so a rerun makes only the others."""
+
+import io
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+import pyarrow as pa
+
+from memscan.core.errors import MemscanError
+from memscan.reference.items import in_chunks
+from memscan.reference.queries import MEASUREMENTS
+from memscan.stages.execution import Job
+from memscan.storage.location import Location
+
+CONTROLS, RELEASE = "controls", "release"  # the start of a job's name
+
+
+@dataclass(frozen=True)
+class MeasuredFiles:
+    """`JOB.FIRST.END.rows` holds the rows from FIRST to END, and `JOB.0.END.total` says that the job has END in all."""
+
+    folder: Location
+
+    def write(self, block: pa.Table) -> None:
+        """A block holds a run of one job's rows. What they lack is null."""
+        rows = pl.DataFrame(block.select([name for name in ("position", *MEASUREMENTS) if name in block.column_names]))
+        missing = (pl.lit(None).alias(name) for name in MEASUREMENTS if name not in rows.columns)
+        buffer, first = io.BytesIO(), rows["position"][0]
+        rows.with_columns(missing).select("position", *MEASUREMENTS).cast(MEASUREMENTS).write_parquet(buffer)
+        (self.folder / f"{block['job'][0]}.{first}.{first + len(rows)}.rows").write_bytes(buffer.getvalue())
+
+    def mark_decoded(self, job: str, rows: int) -> None:
+        (self.folder / f"{job}.0.{rows}.total").write_bytes(b"")
+
+    def unfinished(self, jobs: list[Job]) -> list[Job]:
+        """Each with the number of its first rows that are `written`."""
+        self.folder.mkdir()
+        spans, totals = self._spans("rows"), self._spans("total")
+        waiting = []
+        for job in jobs:
+            written = 0
+            for first, end in spans[job["job"]]:
+                written = max(written, end) if first <= written else written
+            if (0, written) not in totals[job["job"]]:
+                waiting.append(job | {"written": written})
+        return waiting
+
+    def require_finished(self, jobs: list[Job]) -> None:
+        if waiting := self.unfinished(jobs):
+            raise MemscanError(f"{len(waiting)} job(s) lost rows on the way, so no report was written: run it again")
+
+    def release(self) -> Iterator[pl.DataFrame]:
+        return in_chunks(self._tables(RELEASE))
+
+    def controls(self) -> pl.DataFrame:
+        return pl.concat([MEASUREMENTS.to_frame(), *self._tables(CONTROLS)])
+
+    def _tables(self, kind: str) -> Iterator[pl.DataFrame]:
+        """One for each job. A retry may have written a row twice."""
+        for job, spans in sorted(self._spans("rows").items()):
+            if job.startswith(kind):
+                files = (self.folder / f"{job}.{first}.{end}.rows" for first, end in spans)
+                rows = pl.concat(pl.read_parquet(file.read_bytes()) for file in files)
+                yield rows.unique("position", keep="first").sort("position").drop("position")
+
+    def _spans(self, suffix: str) -> defaultdict[str, list[tuple[int, int]]]:
+        spans = defaultdict(list)
+        named = (name.split(".") for name in self.folder.names() if name.endswith(f".{suffix}"))
+        for job, first, end in sorted((job, int(first), int(end)) for job, first, end, _ in named):
+            spans[job].append((first, end))
+        return spans

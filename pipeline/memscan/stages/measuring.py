@@ -1,0 +1,139 @@
+"""One execution measures the release, the strangers and the canaries: decode, describe, retrieve, verify, write."""
+
+import json
+from collections.abc import Iterator
+from functools import partial
+from itertools import islice
+
+import polars as pl
+import pyarrow as pa
+import ray
+from ray.data import Dataset
+
+from memscan.core.settings import Settings
+from memscan.reference.items import to_arrow, to_parquet
+from memscan.reference.queries import (
+    KNOWN_AT_DECODE,
+    QUALITIES,
+    Row,
+    control_queries,
+    qualities,
+    release_queries,
+)
+from memscan.reference.stored import StoredIndex
+from memscan.similarity.alignment import Prepared, prepare
+from memscan.stages import columns
+from memscan.stages.execution import Job, Runner, execute, from_jobs, in_tasks, map_blocks, start_job
+from memscan.stages.measured import CONTROLS, RELEASE, MeasuredFiles
+from memscan.stages.network import Describe
+from memscan.stages.plan import Plan
+from memscan.stages.resources import device_of, network_pool
+from memscan.stores import Store, Unit, read_unit
+from memscan.verdict import retrieval, verification
+from memscan.verdict.context import Context, Query
+from memscan.verdict.controls import Control, plan_controls
+from memscan.verdict.measurements import VERIFIED, detail_of
+
+_SAMPLED_UNITS, _SAMPLED_PLANES = 24, 8  # of the release, to make the controls like it
+_CONTROLS_PER_JOB = 128
+
+
+def measure(
+    runner: Runner, plan: Plan, index: StoredIndex, context: Context | None, controls: list[Control]
+) -> MeasuredFiles:
+    """`context` is None if the reference has no image. Then the release is only listed in the tables."""
+    listing, files, stored = plan.listings["synthetic"], MeasuredFiles(runner.folder / "measure"), ray.put(context)
+    network = index.weights, plan.input_size, device_of(plan.settings), stored
+
+    def stages(jobs: Dataset) -> Dataset:
+        rows = in_tasks(jobs, decode, listing.store, plan.settings, stored, files, megabytes=500)
+        if context:
+            rows = map_blocks(rows, Describe, fn_constructor_args=network, **network_pool(plan.settings))
+            rows = in_tasks(rows, retrieve, stored, megabytes=300)
+            rows = in_tasks(rows, verify, stored, megabytes=600)
+        return in_tasks(rows, write, files, megabytes=100)
+
+    jobs: list[Job] = [
+        {"job": f"{CONTROLS}{start:07d}", "inputs": json.dumps(controls[start : start + _CONTROLS_PER_JOB]).encode()}
+        for start in range(0, len(controls), _CONTROLS_PER_JOB)
+    ]
+    jobs += [{"job": f"{RELEASE}{unit.number:07d}", "inputs": unit.pack()} for unit in listing.units()]
+    waiting = files.unfinished(jobs)
+    with runner.progress.stage("measure", len(jobs), len(jobs) - len(waiting)) as advance:
+        for row in execute("measure", stages(from_jobs(waiting))) if waiting else ():
+            if row["first"]:
+                advance()
+    files.require_finished(jobs)
+    return files
+
+
+def decode(
+    jobs: pa.Table, store: Store, settings: Settings, context: ray.ObjectRef, files: MeasuredFiles
+) -> Iterator[pa.Table]:
+    """A job's planes: read from a unit of the release, or planted. Those that an earlier run wrote are passed over."""
+    for job in jobs.to_pylist():
+        name, position, isolated = job["job"], job["written"], start_job(files.folder, job["job"])
+        if name.startswith(RELEASE):
+            planes = _read(store, settings, job["inputs"], isolated)
+        else:
+            planes = control_queries(ray.get(context), list(map(Control.from_json, json.loads(job["inputs"]))))
+        planes = islice(planes, position, None)
+        while batch := list(islice(planes, settings.batch_size)):
+            numbered = enumerate(batch, position)
+            yield columns.from_queries([(row | {"job": name, "position": n}, query) for n, (row, query) in numbered])
+            position += len(batch)
+        files.mark_decoded(name, position)
+
+
+def retrieve(block: pa.Table, stored: ray.ObjectRef) -> pa.Table:
+    """Adds each plane's candidates."""
+    context: Context = ray.get(stored)
+
+    def of(batch: pa.Table) -> pa.Table:
+        queries = columns.queries(batch)
+        images = [prepare(query.plane) for query in queries]
+        return columns.with_candidates(
+            batch, images, retrieval.retrieve(context, queries, images, columns.described(batch))
+        )
+
+    return columns.map_planes(block, of, context.settings.batch_size)
+
+
+def verify(block: pa.Table, stored: ray.ObjectRef) -> pa.Table:
+    """Measures the candidates. No pixel or descriptor goes further."""
+    context: Context = ray.get(stored)
+
+    def of(batch: pa.Table) -> pa.Table:
+        queries = columns.queries(batch)
+        images = list(map(Prepared, (query.plane for query in queries), columns.arrays(batch, "pyramid")))
+        measured = to_arrow(verification.verify(context, queries, images, columns.candidates(batch)), VERIFIED)
+        kept = batch.select(["job", "position", *KNOWN_AT_DECODE, "novelty"])
+        return pa.Table.from_arrays(kept.columns + measured.columns, kept.column_names + measured.column_names)
+
+    return columns.map_planes(block, of, context.settings.batch_size)
+
+
+def write(block: pa.Table, files: MeasuredFiles) -> pa.Table:
+    files.write(block)
+    return pa.table({"first": [block["position"][0].as_py() == 0]})
+
+
+def choose_controls(runner: Runner, plan: Plan, context: Context | None, sharpness: float) -> list[Control]:
+    """From a look at a few planes of some units, all over the release."""
+    if not context:
+        return []
+    listing = plan.listings["synthetic"]
+    units = islice(listing.units(), 0, None, -(-listing.unit_count // _SAMPLED_UNITS))
+    task = partial(_sample, listing.store, plan.settings)
+    results = runner.map("sample_release", task, ({"unit": unit.pack()} for unit in units), decodes=True)
+    sample = pl.concat(pl.read_parquet(result.read_bytes()) for result in results)
+    return plan_controls(context, sample.sort(*QUALITIES).with_columns(detail_of(sharpness)))
+
+
+def _read(store: Store, settings: Settings, unit: bytes, isolated: bool) -> Iterator[tuple[Row, Query | None]]:
+    options = settings.read_options | {"subject_pattern": None, "all_axes": True, "isolated": isolated}
+    return release_queries(read_unit(store, Unit.unpack(unit), **options))
+
+
+def _sample(store: Store, settings: Settings, unit: bytes, isolated: bool) -> bytes:
+    return to_parquet(qualities(islice(_read(store, settings, unit, isolated), _SAMPLED_PLANES)), QUALITIES)

@@ -1,0 +1,50 @@
+"""What the cluster has, and what the pools that run the network ask of it."""
+
+from typing import Any
+
+import ray
+from ray.data import ActorPoolStrategy
+
+from memscan.core.errors import InputError
+from memscan.core.settings import Settings
+from memscan.stages.ray_internals import autoscales
+
+NETWORK_GPU, SEARCH_GPU = 0.6, 0.39  # shares of a GPU: no two networks fit on one
+_CPUS_PER_NETWORK = 6  # describing is about a sixth of a scan's work
+_SMALL_CLUSTER_CPUS = 0.2  # for the one actor of a smaller cluster, which is mostly idle and must not starve the tasks
+
+
+def living_nodes() -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"]]
+
+
+def cpu_nodes() -> list[float]:
+    return [node["Resources"]["CPU"] for node in living_nodes() if node["Resources"].get("CPU")]
+
+
+def count_gpus(settings: Settings) -> int:
+    """From the cluster, not the driver: a head node has none. `gpus` may ask for ones that are yet to be started."""
+    present = int(ray.cluster_resources().get("GPU", 0))
+    if settings.device == "cpu":
+        return 0
+    wanted = settings.gpus or present or int(settings.device == "cuda")
+    if wanted > present and not autoscales("GPU"):
+        raise InputError(f"the settings ask for {wanted} GPU(s), but the cluster has {present} and doesn't autoscale")
+    return wanted
+
+
+def device_of(settings: Settings) -> str:
+    return "cuda" if count_gpus(settings) else "cpu"
+
+
+def network_pool(settings: Settings) -> dict[str, Any]:
+    """The resources of an actor pool that runs the network: an actor for each GPU or, without any, for some CPUs."""
+    gpus, on_cpus = count_gpus(settings), int(sum(cpu_nodes())) // _CPUS_PER_NETWORK
+    size = gpus or on_cpus or 1
+    return {
+        "compute": ActorPoolStrategy(min_size=1, max_size=size, initial_size=size),
+        "num_cpus": 1 if on_cpus and not gpus else _SMALL_CLUSTER_CPUS,
+        "num_gpus": NETWORK_GPU if gpus else 0,
+        "max_restarts": 8,
+        "max_task_retries": 8,
+    }

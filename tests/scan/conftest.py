@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import memscan
-from memscan.similarity import perturb
+from support import disguises
 from support.audits import QUICK, phantoms, pngs
 from support.files import write
 
@@ -32,11 +32,11 @@ def release_files(people):
     rng, strangers = np.random.default_rng(1), phantoms(1, 30)
     kinds = {
         "exact": people[:6],
-        "near": [perturb.deform(rng, image, 0.008) for image in people[:6]],
-        "partial": [perturb.graft(rng, strangers.pop(), image, 0.35) for image in people[:6]],
+        "near": [disguises.warp(rng, image, 1.3) for image in people[:6]],
+        "partial": [disguises.paste(rng, strangers.pop(), image, 0.35) for image in people[:6]],
         "unrelated": strangers,
     }
-    emitted = (pngs(kind, [perturb.regenerate(rng, image) for image in images]) for kind, images in kinds.items())
+    emitted = (pngs(kind, [disguises.emit(rng, image) for image in images]) for kind, images in kinds.items())
     return {name: data for files in emitted for name, data in files.items()}
 
 

@@ -17,10 +17,10 @@ NODE = {"object_store_memory": 2**27, "node_ip_address": "127.0.0.1"}
 
 
 def lose_a_node(cluster, out):
-    while not any(out.glob(".work/*/scan_release/*1.started")):
+    while not any(out.glob(".work/*/measure/*.rows")):
         time.sleep(0.02)
     actors = ray._private.state.actors().values()
-    shards = {actor["Address"]["NodeID"] for actor in actors if actor["ActorClassName"] == "Shard"}
+    shards = {actor["Address"]["NodeID"] for actor in actors if actor["ActorClassName"] == "ShardActor"}
     cluster.remove_node(next(node for node in cluster.worker_nodes if node.node_id in shards), allow_graceful=False)
     print("lost a node with a shard" if not (out / "summary.json").exists() else "too late")
 

@@ -1,33 +1,36 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import polars as pl
+import psutil
 import pytest
 import ray
 from polars.testing import assert_frame_equal
 
 import memscan
-from memscan.core.errors import InputError, MemscanError
-from memscan.core.progress import Progress
-from memscan.core.settings import Settings
-from memscan.reference.layout import Layout
+from memscan.core.errors import MemscanError
 from memscan.report.tables import Side
-from memscan.stages import release as release_stage
-from memscan.stages.actors import EmbedderPool, sharded_index
-from memscan.stages.runner import Runner
-from memscan.storage.location import Location
-from support.audits import QUICK, tables
+from memscan.stages import scan as scan_stages
+from support.audits import QUICK, images, tables
+from support.files import encode, picture, write
 
-STAGES = "read_reference embed_reference fit describe_reference group_reference scan_release controls"
+STAGES = "read_reference embed_reference fit describe_reference group_repeats measure"
 
 
 def assert_same_tables(folder, expected):
     for table, other in zip(tables(folder), tables(expected), strict=True):
         assert_frame_equal(table, other)
+
+
+def wait_for(scan, out, stage):
+    while not any(out.glob(f".work/*/{stage}/*.started")):
+        assert scan.poll() is None
+        time.sleep(0.02)
 
 
 def test_a_kill_in_each_stage_then_a_rerun_gives_the_same_tables(report, reference, release, tmp_path):
@@ -36,26 +39,30 @@ def test_a_kill_in_each_stage_then_a_rerun_gives_the_same_tables(report, referen
     environment = os.environ | {"RAY_ADDRESS": ray.get_runtime_context().gcs_address}
     for stage in STAGES.split():
         with subprocess.Popen([sys.executable, "-c", code], env=environment) as scan:
-            while not any(out.glob(f".work/*/{stage}/*.started")):
-                assert scan.poll() is None
+            wait_for(scan, out, stage)
+            while stage == "measure" and not any(out.glob(".work/*/measure/*.rows")):
                 time.sleep(0.02)
             scan.kill()
-        assert not (out / "summary.json").exists()
         assert (out / ".work").stat().st_mode & 0o777 == 0o700
-    (out / "images.parquet").write_bytes(b"as a kill in the report stage leaves it")
-    timings = memscan.scan(reference, release, out, **QUICK).timings
-    assert "read_reference" not in timings
+    # The report takes too short a time to hit from outside. This kill comes after two of its tables are written.
+    killing = (
+        "import os, memscan.report.tables as tables; tables._with_planes_joined = lambda *_: os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", f"{killing}; {code}"], env=environment).returncode == -signal.SIGKILL
+    assert (out / "images.parquet").exists() and not (out / "summary.json").exists()
+    assert "read_reference" not in memscan.scan(reference, release, out, **QUICK).timings
     assert_same_tables(out, report)
+    assert {path.name for path in out.iterdir()} == {path.name for path in report.iterdir()}
 
 
 def test_a_lost_store_ends_the_scan_and_its_work_is_not_reused_for_other_files(index, release, tmp_path, monkeypatch):
-    def lose_the_store(*arguments, real=release_stage.measure_controls):
+    def lose_the_store(*arguments, real=scan_stages.Findings):
         shutil.rmtree(copy)
         return real(*arguments)
 
     copy, out = shutil.copytree(release, tmp_path / "release"), tmp_path / "out"
     with monkeypatch.context() as patch, pytest.raises(MemscanError, match=str(copy)):
-        patch.setattr(release_stage, "measure_controls", lose_the_store)
+        patch.setattr(scan_stages, "Findings", lose_the_store)
         memscan.scan(None, copy, out, index=index, **QUICK)
     assert not (out / "summary.json").exists()
 
@@ -75,21 +82,38 @@ def test_a_full_disk_ends_the_scan_with_its_cause(private_ray, reference, releas
         subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
-def test_a_job_that_kills_its_worker_is_retried_in_isolation_and_finished_jobs_are_kept(private_ray, tmp_path):
-    def fragile(job, isolated):
-        if job == 1 and not isolated:
-            os._exit(1)
-        return f"{job} {isolated}".encode()
+def test_a_scan_survives_sigterm_sigkill_and_a_file_that_crashes_its_decoder(report, index, release_files, tmp_path):
+    """Each run has a Ray of its own, all of whose processes end with it."""
+    crashing = "import os, PIL.BmpImagePlugin as bmp; bmp.BmpImageFile.load = lambda _: os.abort()"
+    site = write(tmp_path / "site", {"sitecustomize.py": crashing.encode()})
+    release, out = (
+        write(tmp_path / "release", release_files | {"crash.bmp": encode(picture(), "BMP")}),
+        tmp_path / "out",
+    )
+    settings = write(tmp_path, {"settings.toml": b"canaries = 20"}) / "settings.toml"
+    command = [sys.executable, "-m", "memscan", "scan", "--index", index, "--synthetic", release, "--out", out]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), *sys.path]), "RAY_ADDRESS": "local"}
 
-    runner = Runner(Location.of(tmp_path), Progress())
-    for task in (fragile, lambda *_: b"done again"):
-        results = runner.run("stage", task, range(3), decodes=True)
-        assert [result.read_bytes() for result in results] == [b"0 False", b"1 True", b"2 False"]
+    def start():
+        return psutil.Popen([*command, "--config", settings], env=environment, stderr=subprocess.PIPE, text=True)
 
-
-def test_a_job_that_always_kills_its_worker_fails_and_does_not_hang(private_ray, tmp_path):
-    with pytest.raises(MemscanError, match="workers died"):
-        Runner(Location.of(tmp_path), Progress()).run("stage", lambda _: os._exit(1), [0])
+    for stop, stage in ((signal.SIGTERM, "sample_release"), (signal.SIGKILL, "measure")):
+        with start() as scan:
+            wait_for(scan, out, stage)
+            processes = scan.children(recursive=True)
+            scan.send_signal(stop)
+            lines = [line for line in scan.stderr.read().splitlines() if not line.startswith("sample release")]
+        alive = psutil.wait_procs(processes, timeout=10)[1]
+        assert len(processes) > 3 and [each.cmdline() for each in alive if each.status() != psutil.STATUS_ZOMBIE] == []
+        if stop == signal.SIGTERM:
+            assert (scan.returncode, len(lines)) == (1, 1) and "stopped by SIGTERM" in lines[0]
+    with start() as scan:
+        assert scan.wait() == 0, scan.stderr.read()
+    rows = images(out)
+    assert "crashes or hangs the decoder" in rows.pop("crash.bmp")["reason"]
+    assert {name: row["category"] for name, row in rows.items()} == {
+        n: r["category"] for n, r in images(report).items()
+    }
 
 
 @pytest.mark.parametrize(("ids", "cause"), [(["a", "a", "b"], "twice"), (["a"], "1 of 2 files")])
@@ -98,12 +122,6 @@ def test_rows_that_do_not_reconcile_stop_the_report(ids, cause):
     side.add(pl.DataFrame({"id": ids, "file": ids, "entry": ids, "status": "scored", "changed": False}), pl.lit(False))
     with pytest.raises(MemscanError, match=cause):
         side.reconcile()
-
-
-def test_a_reference_too_large_for_the_clusters_memory_is_refused_and_does_not_wait(private_ray):
-    layout = Layout(Location.of("/unread"), 1, {"part": 10**8})
-    with pytest.raises(InputError, match="11,500"), sharded_index(layout, EmbedderPool([], "cpu"), Settings()):
-        pass
 
 
 def test_a_cluster_that_loses_a_node_gives_the_tables_of_one_node(report, reference, release, tmp_path):

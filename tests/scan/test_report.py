@@ -37,11 +37,20 @@ def test_the_summary_counts_people_and_canaries_stay_out_of_the_findings(report)
     assert (summary.counts.pairs_flagged, summary.counts.copies_per_subject) == (18, {3: 6})
     assert summary.false_flags.expected == pytest.approx(0.042) and summary.false_flags.significant
     assert summary.false_flags.extrapolated and summary.false_flags.lowest_supported_rate == 3 / 48
-    for canaries in summary.sensitivity.values():
-        assert canaries.planted == canaries.found + canaries.missed_in_retrieval + canaries.missed_in_verification
-        assert canaries.low <= canaries.recall <= canaries.high
+    exact, near, partial = summary.sensitivity.values()
+    assert (exact.found, exact.planted, near.planted, partial.planted) == (20, 20, 20, 40)
+    assert partial.by_region_side["0.35"].found == 10 > partial.by_region_side["0.15"].found
+    assert near.by_strength["0.8"].found == 4 and near.found_down_to <= 0.6 and summary.membership is None
     copies = pl.read_parquet(report / "references.parquet").select(*schemas.FLAGGED).to_numpy()
     assert (copies == (np.arange(48) < 6)[:, None]).all()
+
+
+def test_every_image_has_a_nearest_id_and_the_score_alone_tells_the_flags(report):
+    table, threshold = pl.read_parquet(report / "images.parquet"), open_report(report).summary.thresholds.score
+    assert table["nearest_id"].null_count() == 0
+    assert ((table["score"] >= threshold) == (table["category"] != "unrelated")).all()
+    exposure = pl.read_parquet(report / "references.parquet")["exposure"]
+    assert exposure[:6].min() > threshold > exposure[6:].max() > 0
 
 
 def test_the_folder_holds_only_the_report_and_its_tables_open_everywhere(report):
@@ -97,6 +106,10 @@ def test_order_shards_batches_and_store_change_no_category(report, reference, re
 
 
 def test_evaluate_reads_a_real_report(report, tmp_path):
-    truth = pl.read_parquet(report / "images.parquet").select("synthetic_id", "reference_id", "category")
-    truth.write_csv(tmp_path / "labels.csv")
-    assert evaluate(report, tmp_path / "labels.csv").macro_f1 == 1
+    """The labels are what was planted, but for one exact copy that is called unrelated."""
+    kinds = {"exact": "exact_duplicate", "near": "near_duplicate", "partial": "partial_copy"}
+    labels = [(f"{kind}{n:02}.png", f"p{n:02}.png", category) for kind, category in kinds.items() for n in range(6)]
+    labels = [("exact00.png", None, "unrelated"), *labels[1:]]
+    labels += [(f"unrelated{n:02}.png", None, "unrelated") for n in range(24)]
+    pl.DataFrame(labels, ["synthetic_id", "reference_id", "category"], orient="row").write_csv(tmp_path / "labels.csv")
+    assert evaluate(report, tmp_path / "labels.csv").macro_f1 == pytest.approx((10 / 11 + 1 + 1 + 48 / 49) / 4)

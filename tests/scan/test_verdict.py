@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 import memscan
-from memscan.similarity import perturb
-from memscan.stages import release as release_stage
+from memscan.stages import scan as scan_stages
+from support import disguises
 from support.audits import QUICK, gaps, grey, images, phantoms, pngs, sources
 from support.files import dicom, write
 
@@ -40,18 +40,18 @@ def test_one_patients_series_is_no_holdout(scan, index):
 
 def test_another_kind_of_image_is_a_mismatch_though_canaries_are_found(scan, index):
     rng = np.random.default_rng(0)
-    summary = scan(pngs("s", [0.5 + 0.15 * perturb.random_field(rng, (128, 128), 48) for _ in range(12)]), index=index)
+    summary = scan(pngs("s", [0.5 + 0.15 * disguises.waves(rng, (128, 128), 1.2) for _ in range(12)]), index=index)
     assert (summary.verdict, gaps(summary)) == ("inconclusive", {"mismatch": 12})
     assert summary.sensitivity["exact_duplicate"].recall == 1
 
 
 def test_a_shared_holdout_a_changed_file_and_no_partial_are_gaps(scan, index, people, tmp_path, monkeypatch):
-    def change_then_scan(*arguments, real=release_stage.measure_release):
+    def change_then_scan(*arguments, real=scan_stages.measure):
         write(tmp_path / "release", pngs("s", phantoms(7, 1)))
         return real(*arguments)
 
-    monkeypatch.setattr(release_stage, "measure_release", change_then_scan)
-    holdout = pngs("h", [*phantoms(5, 24), perturb.restyle(np.random.default_rng(0), people[3])])
+    monkeypatch.setattr(scan_stages, "measure", change_then_scan)
+    holdout = pngs("h", [*phantoms(5, 24), disguises.shift(np.random.default_rng(0), people[3])])
     summary = scan(pngs("s", phantoms(4, 6)), index=index, holdout=holdout, partial=False)
     assert (summary.verdict, summary.partial_tested) == ("inconclusive", False)
     assert gaps(summary) == {"holdout_overlap": 1, "changed_input": 1, "reduced_scan": 1}
@@ -66,7 +66,7 @@ def test_thresholds_that_miss_the_canaries_are_a_gap(scan, index):
 
 
 def test_three_references_still_find_a_copy_but_vouch_for_nothing(scan, people, tmp_path):
-    copy = perturb.restyle(np.random.default_rng(0), people[1])
+    copy = disguises.shift(np.random.default_rng(0), people[1])
     speck = np.dstack([np.pad(people[n][90:98, 70:78], 76) for n in range(3)])  # too empty to agree with anything
     reference = pngs("p", [*people[:2], speck]) | {"cut.png": b"\x89PNG"}
     summary = scan(pngs("s", [copy, speck, *phantoms(4, 8)]), reference=reference)
@@ -90,9 +90,9 @@ def as_scanned(rng, image):
 def test_shared_marks_flag_nothing_while_one_scan_under_fifty_names_is_paired_with_each(scan, people, tmp_path):
     rng = np.random.default_rng(0)
     marked = [as_scanned(rng, image) for image in people[:40]]
-    reference = pngs("p", marked[1:]) | pngs("again", [perturb.degrade(rng, marked[0]) for _ in range(50)])
+    reference = pngs("p", marked[1:]) | pngs("again", [disguises.smudge(rng, marked[0]) for _ in range(50)])
     strangers = [as_scanned(rng, image) for image in phantoms(6, 21)]
-    leaks = [perturb.restyle(rng, marked[0]), perturb.graft(rng, strangers.pop(), people[0], 0.35)]
+    leaks = [disguises.shift(rng, marked[0]), disguises.paste(rng, strangers.pop(), people[0], 0.35)]
     summary = scan(pngs("s", strangers) | pngs("leak", leaks), reference=reference)
     repeats = {name for name in reference if name.startswith("again")}
     assert sources(tmp_path / "report") == {"leak00.png": repeats, "leak01.png": repeats}

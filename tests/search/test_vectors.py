@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -86,3 +87,18 @@ def test_approximate_search_finds_planted_neighbours():
     index = VectorIndex(vectors, approximate=True)
     _, ids = index.search(normalize(vectors[:300] + 0.4 * units(6, 300, 32)), 8)
     assert index.fast is not index.exact and (ids[:, 0] == np.arange(300)).mean() >= 0.99
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_approximate_shards_fill_the_whole_list_and_can_still_be_asked_exactly(tmp_path, monkeypatch, shards):
+    monkeypatch.setattr("memscan.search.shard.APPROXIMATE_FROM", 1)
+    vectors, layout = units(7, 5000, FLIPS, 16), Layout(Location.of(tmp_path), 1, {"a": 5000})
+    (layout.folder / DESCRIPTORS / "a").write_bytes(to_bytes({IMAGE: vectors}))
+    index, queries = (
+        replace(sharded(layout, shards), approximate=True),
+        normalize(vectors[::25, 0] + 0.3 * units(8, 200, 16)),
+    )
+    best = np.argsort(-queries @ vectors.reshape(-1, 16).T, axis=1)[:, :32]
+    rough, exact = (index.nearest(IMAGE, queries, 32, exact=exact)[1] for exact in (False, True))
+    np.testing.assert_array_equal(exact[:, 0], best[:, 0])
+    assert (rough >= 0).all() and (rough[:, 0] == best[:, 0]).mean() > 0.95 and (rough != best).any()

@@ -71,3 +71,38 @@ def paste(rng, host, donor, side):
 
 def average(rng, people, count):
     return np.mean([people[n] for n in rng.choice(len(people), count, replace=False)], axis=0)
+
+
+def waves(rng, shape, length):
+    """Smooth noise of unit variance, which varies over about `length` pixels."""
+    field = cv2.GaussianBlur(rng.standard_normal(shape, np.float32), (0, 0), length)
+    return field / field.std()
+
+
+def warp(rng, image, pixels):
+    """Every boundary about that many pixels out of place."""
+    y, x = (axis + pixels * waves(rng, image.shape, 6) for axis in np.indices(image.shape, np.float32))
+    return cv2.remap(image, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+
+
+def smudge(rng, image):
+    """A little blur and noise."""
+    return cv2.GaussianBlur(image, (0, 0), rng.uniform(0.3, 0.7)) + 0.006 * rng.standard_normal(image.shape, np.float32)
+
+
+def shift(rng, image):
+    """Turned, zoomed and moved a little, with another contrast curve."""
+    height, width = image.shape
+    centre = np.array([width, height]) / 2 + rng.uniform(-25, 25, 2)
+    pose = cv2.getRotationMatrix2D(tuple(centre), rng.uniform(-9, 9), rng.uniform(0.93, 1.07))
+    return cv2.warpAffine(image, pose, (width, height), flags=cv2.INTER_CUBIC).clip(0, 1) ** rng.uniform(0.7, 1.4)
+
+
+def emit(rng, image):
+    """As a generator might: smudged, and half the time also mirrored and shifted."""
+    return smudge(rng, shift(rng, image[:, ::-1].copy()) if rng.random() < 0.5 else image)
+
+
+def recall(rng, image, people, share=0.6):
+    """A blurry recollection: `share` of the image and the rest of many people, with no fine texture left."""
+    return cv2.GaussianBlur(share * warp(rng, image, 1) + (1 - share) * average(rng, people, 16), (0, 0), 2.5)

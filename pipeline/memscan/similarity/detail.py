@@ -47,8 +47,9 @@ def imitate(rng: Generator, image: np.ndarray, quality: Quality) -> Plane:
     plane = as_plane(image)
     if quality.pitch > 1.1 * plane.pitch:
         shape = [max(round(side / quality.pitch), 2) for side in plane.pixels.shape]
-        plane = as_plane(resize(image, tuple(shape)))
-    image = Plane(_blurred_to(plane.pixels, quality.sharpness), plane.source_shape).at_source_size()
+        plane = as_plane(image := resize(image, tuple(shape)))
+    if (blurred := _blurred_to(plane.pixels, quality.sharpness)) is not plane.pixels:
+        image = Plane(blurred, plane.source_shape).at_source_size()
     missing = max(quality.noise**2 - _noise(image) ** 2, 0) ** 0.5
     return as_plane(image + np.float32(missing) * rng.standard_normal(image.shape, np.float32))
 

@@ -59,7 +59,7 @@ def map_planes(block: pa.Table, function: Callable[[pa.Table], pa.Table], batch_
         return block
     if not len(others):
         return pa.concat_tables(batches)
-    others = others.select([name for name in batches[0].column_names if name in others.column_names])
+    others = others.select([name for name in batches[0].column_names if name in _DECODED])
     return pa.concat_tables([*batches, others], promote_options="default").sort_by("position")
 
 

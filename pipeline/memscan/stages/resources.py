@@ -45,6 +45,5 @@ def network_pool(settings: Settings) -> dict[str, Any]:
         "compute": ActorPoolStrategy(min_size=1, max_size=size, initial_size=size),
         "num_cpus": 1 if on_cpus and not gpus else _SMALL_CLUSTER_CPUS,
         "num_gpus": NETWORK_GPU if gpus else 0,
-        "max_restarts": 8,
         "max_task_retries": 8,
     }

@@ -33,7 +33,7 @@ class Explanation:
     deviation: float
     region_evidence: float
     region_share: float
-    category: Category  # by thresholds for a single pair, which a scan replaces with calibrated ones
+    category: Category  # the scan's, or else by cautious thresholds for a single pair
 
     @property
     def synthetic(self) -> np.ndarray:
@@ -60,7 +60,8 @@ def explain_pair(synthetic: np.ndarray, reference: np.ndarray, pair: Mapping[str
     if pair and pair.get(ALIGNMENT_COLUMNS[0]) is not None:
         pose = np.array([*(pair[name] for name in ALIGNMENT_COLUMNS), 0, 0, 1]).reshape(3, 3)
         pose = sources[0].plane.from_source @ pose @ np.linalg.inv(queries[0].plane.from_source)
-        return _explain(queries[0], sources[0], Alignment(pose, -1.0 if pair["inverted"] else 1.0, 0.0))
+        alignment = Alignment(pose, -1.0 if pair["inverted"] else 1.0, 0.0)
+        return _explain(queries[0], sources[0], alignment, pair.get("category"))
     tried = [
         _explain(query, source, start) for query in queries for source in sources for start in _starts(query, source)
     ]
@@ -93,12 +94,13 @@ def _starts(query: Prepared, source: Prepared) -> list[Alignment]:
     return starts
 
 
-def _explain(query: Prepared, source: Prepared, alignment: Alignment) -> Explanation:
+def _explain(query: Prepared, source: Prepared, alignment: Alignment, known: str | None = None) -> Explanation:
     whole = match_whole(query, source, alignment, realign=False)
     windows = compare_windows(query.plane, source.plane, alignment)
     region, worst = best_region(windows), deviation(windows)
     share, rest = anatomy_share(windows, region), agreement(whole.windows, outside=region)
-    category = category_of_one_pair(whole.agreement, worst, region.evidence, share, rest)
+    # Deciding one pair costs several times as much as measuring it.
+    category = Category(known or category_of_one_pair(whole.agreement, worst, region.evidence, share, rest))
 
     shown = whole.windows if category in (Category.EXACT, Category.NEAR) else windows
     matching = np.zeros(shown.correlation.shape, np.float32)

@@ -51,7 +51,7 @@ def test_a_whole_copy_is_exact_only_with_good_texture_and_nothing_out_of_place()
 def test_what_lies_outside_the_region_tells_partial_from_near(flagged_by):
     only_region = flagged_by | {"rest_shape": 1}
     assert label(**only_region) == ("partial_copy", "region")
-    for more in ({"rest_shape": 12}, {"rest_agreement": 0.4}, {"region_share": 0.9}):
+    for more in ({"rest_shape": 12}, {"rest_agreement": 0.4}, {"region_share": 0.9}, {"plain_agreement": 0.6}):
         assert label(**only_region | more)[0] == "near_duplicate"
 
 

@@ -107,7 +107,9 @@ def _connect(address: str, **options: Any) -> None:
     """`ray.init`, but SIGTERM stays this program's to handle: Ray would print a native stack and exit."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
-        with ray_constant("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True):
+        # Ray's core prints a warning about Ray Data's own actor pools to the terminal, at the level of an error.
+        quiet = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
+        with ray_constant("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True), _environment(quiet):
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
     finally:
         if threading.current_thread() is threading.main_thread():

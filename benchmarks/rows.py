@@ -13,13 +13,18 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from memscan.reference.items import DECODED, LABELLED, PAIR
-from memscan.reference.subjects import Roster
-from memscan.report.tables import Holdout, Side, Tally, write_tables
+from memscan.core.settings import Settings
+from memscan.reference.items import DECODED
+from memscan.reference.queries import MEASUREMENTS
+from memscan.reference.stored import Overlap
+from memscan.reference.subjects import Subjects
+from memscan.report.tables import Side, Tally, write_tables
 from memscan.storage.location import Location
 from memscan.stores import Listed, list_store
+from memscan.verdict.findings import Findings, Population
+from memscan.verdict.measurements import CANDIDATE
 
-REFERENCES, CHUNK = 10_000, 100_000
+REFERENCES, CHUNK, CANDIDATES = 10_000, 25_000, 24
 
 
 @dataclass
@@ -40,11 +45,16 @@ def table(schema: pl.Schema, first: int, end: int) -> pl.DataFrame:
         "changed": pl.lit(False),
         "planes": pl.lit(["grey"]),
         "digests": pl.concat_list(number),
-        "score": number.hash(1) % 1000 / 400,
+        "planes_in_file": pl.lit(1),
+        "pitch": pl.lit(1),
+        "extra_view": pl.lit(False),
+        "matches_cut": pl.lit(False),
     }
-    pair = dict.fromkeys((field.name for field in PAIR.fields), pl.lit(None))
-    pair |= {"row": number % REFERENCES, "category": pl.lit("near_duplicate"), "score": pl.lit(9.0)}
-    values["pairs"] = pl.when(number % 100 == 0).then(pl.concat_list(pl.struct(**pair).cast(PAIR)))
+    unmeasured = dict.fromkeys((field.name for field in CANDIDATE.fields), pl.lit(None)) | {"identical": pl.lit(False)}
+    values["candidates"] = pl.concat_list(
+        pl.struct(**unmeasured | {"row": (number + n) % REFERENCES, "coarse": (number % 100 == n) * 20.0 * (n == 0)})
+        for n in range(CANDIDATES)
+    )
     columns = {column: values.get(column, pl.lit(None)).cast(kind) for column, kind in schema.items()}
     return pl.DataFrame({"number": np.arange(first, end)}).select(**columns)
 
@@ -62,8 +72,13 @@ def main() -> None:
         show(f"listed {listing.files:,} files in {listing.unit_count:,} units", started)
         started = time.perf_counter()
         tally = Tally(Side("reference", REFERENCES, []), Side("synthetic", rows, listing.changed()), np.arange(13.0))
-        labelled = (table(LABELLED, first, min(first + CHUNK, rows)) for first in range(0, rows, CHUNK))
-        write_tables(Location.of(out), Roster(lambda: [table(DECODED, 0, REFERENCES)]), labelled, Holdout(), tally)
+
+        def release() -> Iterator[pl.DataFrame]:
+            return (table(MEASUREMENTS, first, min(first + CHUNK, rows)) for first in range(0, rows, CHUNK))
+
+        real = Population(np.arange(REFERENCES), None, False, 0.6, 0.0)
+        findings = Findings(release, MEASUREMENTS.to_frame(), real, Settings(), None)
+        write_tables(Location.of(out), Subjects(lambda: [table(DECODED, 0, REFERENCES)]), findings, Overlap(), tally)
         show(f"listed again and reported {tally.pairs:,} pairs", started)
 
 

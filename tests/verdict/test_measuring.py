@@ -1,4 +1,4 @@
-"""Retrieval and verification on phantoms, judged at the lowest thresholds that a scan could use, or at cautious ones."""
+"""Retrieval and verification on phantoms, judged at the lowest thresholds of any scan or at cautious ones."""
 
 import cv2
 import numpy as np

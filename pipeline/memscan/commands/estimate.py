@@ -24,8 +24,10 @@ def dry_run_lines(
             rows = plan.index.layout.rows
             lines.append(f"index: {plan.index.record.files:,} files, {plan.index.layout.rows:,} planes")
         for name, listing in plan.listings.items():
-            release = {"subject_pattern": None, "all_axes": True} if name == "synthetic" else {}
-            found = survey(listing.store, listing, **plan.settings.read_options | release)
+            release = name == "synthetic"
+            found = survey(
+                listing.store, listing, **plan.settings.release_options() if release else plan.settings.read_options
+            )
             about = "about " if found.estimated else ""
             subjects = "" if release else f", {about}{found.subjects:,} subjects"
             lines.append(

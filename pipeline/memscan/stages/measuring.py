@@ -1,9 +1,10 @@
 """One execution measures the release, the strangers and the canaries: decode, describe, retrieve, verify, write."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -37,16 +38,19 @@ from memscan.verdict.measurements import VERIFIED, detail_of
 _SAMPLED_UNITS, _SAMPLED_PLANES = 24, 8  # of the release, to make the controls like it
 _CONTROLS_PER_JOB = 128
 
+Reader = Callable[[bytes, bool], Iterator[tuple[Row, Query | None]]]  # of a packed unit, in isolation or not
+
 
 def measure(
     runner: Runner, plan: Plan, index: StoredIndex, context: Context | None, controls: list[Control]
 ) -> MeasuredFiles:
     """`context` is None if the reference has no image. Then the release is only listed in the tables."""
     listing, files, stored = plan.listings["synthetic"], MeasuredFiles(runner.folder / "measure"), ray.put(context)
+    release = partial(_read, listing.store, plan.settings.release_options(index.layout.sizes()))
     network = index.weights, plan.input_size, device_of(plan.settings), stored
 
     def stages(jobs: Dataset) -> Dataset:
-        rows = in_tasks(jobs, decode, listing.store, plan.settings, stored, files, megabytes=500)
+        rows = in_tasks(jobs, decode, release, plan.settings, stored, files, megabytes=500)
         if context:
             rows = map_blocks(rows, Describe, fn_constructor_args=network, **network_pool(plan.settings))
             rows = in_tasks(rows, retrieve, stored, megabytes=300)
@@ -68,13 +72,13 @@ def measure(
 
 
 def decode(
-    jobs: pa.Table, store: Store, settings: Settings, context: ray.ObjectRef, files: MeasuredFiles
+    jobs: pa.Table, release: Reader, settings: Settings, context: ray.ObjectRef, files: MeasuredFiles
 ) -> Iterator[pa.Table]:
     """A job's planes: read from a unit of the release, or planted. Those that an earlier run wrote are passed over."""
     for job in jobs.to_pylist():
         name, position, isolated = job["job"], job["written"], start_job(files.folder, job["job"])
         if name.startswith(RELEASE):
-            planes = _read(store, settings, job["inputs"], isolated)
+            planes = release(job["inputs"], isolated)
         else:
             planes = control_queries(ray.get(context), list(map(Control.from_json, json.loads(job["inputs"]))))
         planes = islice(planes, position, None)
@@ -124,16 +128,15 @@ def choose_controls(runner: Runner, plan: Plan, context: Context | None, sharpne
         return []
     listing = plan.listings["synthetic"]
     units = islice(listing.units(), 0, None, -(-listing.unit_count // _SAMPLED_UNITS))
-    task = partial(_sample, listing.store, plan.settings)
+    task = partial(_sample, listing.store, plan.settings.release_options())
     results = runner.map("sample_release", task, ({"unit": unit.pack()} for unit in units), decodes=True)
     sample = pl.concat(pl.read_parquet(result.read_bytes()) for result in results)
     return plan_controls(context, sample.sort(*QUALITIES).with_columns(detail_of(sharpness)))
 
 
-def _read(store: Store, settings: Settings, unit: bytes, isolated: bool) -> Iterator[tuple[Row, Query | None]]:
-    options = settings.read_options | {"subject_pattern": None, "all_axes": True, "isolated": isolated}
-    return release_queries(read_unit(store, Unit.unpack(unit), **options))
+def _read(store: Store, options: dict[str, Any], unit: bytes, isolated: bool) -> Iterator[tuple[Row, Query | None]]:
+    return release_queries(read_unit(store, Unit.unpack(unit), **options, isolated=isolated))
 
 
-def _sample(store: Store, settings: Settings, unit: bytes, isolated: bool) -> bytes:
-    return to_parquet(qualities(islice(_read(store, settings, unit, isolated), _SAMPLED_PLANES)), QUALITIES)
+def _sample(store: Store, options: dict[str, Any], unit: bytes, isolated: bool) -> bytes:
+    return to_parquet(qualities(islice(_read(store, options, unit, isolated), _SAMPLED_PLANES)), QUALITIES)

@@ -124,9 +124,9 @@ class Plan:
             "settings": settings_for_summary(self.settings),
             "device": device,
         }
-        return ScanRecord(self.settings, index, self.listings, self._sources(), shards, provenance)
+        return ScanRecord(self.settings, index, self.listings, self._sources(index.layout.sizes()), shards, provenance)
 
-    def _sources(self) -> Sources:
+    def _sources(self, sizes: list[tuple[int, int]]) -> Sources:
         uris = {name: listing.store.uri for name, listing in self.listings.items()}
         settings = self.settings.model_dump()
         if self.weights.card or not self.weights.folder.is_local or Path(self.settings.backbone).is_dir():
@@ -136,6 +136,7 @@ class Plan:
             synthetic=uris["synthetic"],
             holdout=uris.get("holdout"),
             settings=settings,
+            sizes=sizes,
         )
 
 

@@ -96,3 +96,9 @@ def test_masks_share_one_look_that_no_picture_has():
     assert {look_of(mask) for mask in masks} == {look_of(np.dstack([masks[0]] * 3))} == {MASK}
     looks = [look_of(image) for image in (blob(), np.pad(blob(), 90), sheet([blob(), blob(1)], 2), 255 - blob())]
     assert len({MASK, *looks}) == 5
+
+
+def test_a_picture_that_a_generator_drew_in_patches_is_not_cut():
+    rng, picture = np.random.default_rng(0), np.asarray(Image.fromarray(blob(0)).resize((160, 192), Image.BICUBIC))
+    offsets = np.kron(rng.normal(0, 12, (6, 5)), np.ones((32, 32)))
+    assert find_panels((0.7 * picture + 40 + offsets).clip(0, 255).astype(np.uint8)) is None

@@ -14,6 +14,7 @@ _FLAT = 0.02  # a gutter varies along its length by less than this share of what
 _NOISY = 0.15  # or by up to this share, in a noisy image
 _SEAM = 1.5  # a seam's step is at least this many times the largest beside it
 _CLEAR_SEAM = 3
+_OTHER_PICTURE = 0.87  # the least step from one picture to the next, in mean deviations of the whole image
 _SEAM_REACH = 2  # pixels by which a seam may lie off its place
 _BESIDE = 10  # pixels on each side of a seam that it is compared with
 _ONE_COLUMN = 1.4  # the least height of one column of cells, in widths
@@ -31,6 +32,9 @@ class _Lines(Enum):
     FAINT_SEAMS = auto()
 
 
+_SEAMS = {_Lines.STRONG_SEAMS, _Lines.FAINT_SEAMS}
+
+
 def grid_cells(grey: np.ndarray) -> list[Box]:
     """The cells that hold something, row by row. Empty unless the image is a grid."""
     height, width = grey.shape
@@ -38,7 +42,8 @@ def grid_cells(grey: np.ndarray) -> list[Box]:
     across = _divisions(grey)
     if not across and height < _ONE_COLUMN * width:
         return []
-    counts = list(_believable(across, _divisions(grey.T)))
+    down = _divisions(grey.T)
+    counts = list(_believable(across, down))
     for columns, rows in sorted(counts, key=lambda count: -count[0] * count[1]):
         cell, whole = _aspect(width / columns, height / rows), _aspect(width, height)
         # One row of cells must be squarer than the image: two legs in a square frame are one picture.
@@ -48,6 +53,8 @@ def grid_cells(grey: np.ndarray) -> list[Box]:
             np.linspace(0, side, count + 1).round().astype(int).tolist()
             for side, count in ((width, columns), (height, rows))
         )
+        if {across.get(columns), down.get(rows)} <= _SEAMS and _continues(grey, xs[1:-1], ys[1:-1]):
+            continue
         cells = [Box(xs[c], ys[r], xs[c + 1] - xs[c], ys[r + 1] - ys[r]) for r in range(rows) for c in range(columns)]
         filled = [cell for cell in cells if not _is_empty(cell.of(grey))]
         if len(filled) >= 2 and 2 * len(filled) > len(cells) and _alike_in_contrast(grey, filled):
@@ -71,6 +78,13 @@ def _believable(across: dict[int, _Lines], down: dict[int, _Lines]) -> Iterator[
             )
         if believable:
             yield columns, rows
+
+
+def _continues(grey: np.ndarray, xs: list[int], ys: list[int]) -> bool:
+    """Whether one picture goes on across the seams, as it does across the patches that a generator draws it in."""
+    values = grey.astype(np.float32)
+    steps = (np.abs(lines[at] - lines[np.array(at) - 1]).mean() for lines, at in ((values.T, xs), (values, ys)))
+    return bool(max(steps) < _OTHER_PICTURE * np.abs(values - values.mean()).mean())
 
 
 def _aspect(width: float, height: float) -> float:

@@ -36,3 +36,10 @@ def test_a_block_that_was_lost_on_the_way_stops_the_scan(tmp_path):
     files.mark_decoded("release0", ROWS)
     with pytest.raises(MemscanError, match="lost rows"):
         files.require_finished(JOBS)
+
+
+def test_a_block_that_joins_several_jobs_is_written_apart(tmp_path):
+    files, jobs = MeasuredFiles(Location.of(tmp_path)), ["release0", "release0", "release1", "release0"]
+    files.write(pa.table({"job": jobs, "position": [0, 1, 0, 5], "id": list("abcd")}))
+    assert [job["written"] for job in files.unfinished([{"job": "release0"}, {"job": "release1"}])] == [2, 1]
+    assert next(files.release())["id"].to_list() == list("abdc")

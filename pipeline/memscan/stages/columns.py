@@ -60,7 +60,9 @@ def map_planes(block: pa.Table, function: Callable[[pa.Table], pa.Table], batch_
     if not len(others):
         return pa.concat_tables(batches)
     others = others.select([name for name in batches[0].column_names if name in _DECODED])
-    return pa.concat_tables([*batches, others], promote_options="default").sort_by("position")
+    return pa.concat_tables([*batches, others], promote_options="default").sort_by(
+        [("job", "ascending"), ("position", "ascending")]
+    )
 
 
 def from_queries(rows: Sequence[tuple[Row, Query | None]]) -> pa.Table:

@@ -60,7 +60,7 @@ def execute(stage: str, dataset: Dataset) -> Iterator[Job]:
         while isinstance(cause, ray.exceptions.RayTaskError):
             cause = cause.cause
         if isinstance(cause, MemscanError):
-            raise cause from None
+            raise type(cause)(str(cause)) from None  # without the advice that Ray Data adds as a note
         reason = (str(cause).strip().splitlines() or [type(cause).__name__])[-1]
         raise MemscanError(f"the stage '{stage}' failed: {reason} (see {log_folder()})") from error
     if _log.isEnabledFor(logging.INFO):

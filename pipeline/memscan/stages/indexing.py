@@ -55,7 +55,7 @@ def embed(runner: Runner, plan: Plan, layouts: Layouts, weights: Weights) -> lis
 
     def stages(parts: Dataset) -> Dataset:
         parts = in_tasks(parts, load, layouts, plan.input_size, plan.settings, results, megabytes=300)
-        parts = map_blocks(parts, Embed, fn_constructor_args=network, **network_pool(plan.settings))
+        parts = map_blocks(parts, Embed, fn_constructor_args=network, **network_pool(plan.settings, 1))
         return in_tasks(parts, write, layouts, results, megabytes=100)
 
     return runner.run(results.name, stages, building.choose_samples(layouts))

@@ -24,12 +24,14 @@ class MeasuredFiles:
     folder: Location
 
     def write(self, block: pa.Table) -> None:
-        """A block holds a run of one job's rows. What they lack is null."""
-        rows = pl.DataFrame(block.select([name for name in ("position", *MEASUREMENTS) if name in block.column_names]))
-        missing = (pl.lit(None).alias(name) for name in MEASUREMENTS if name not in rows.columns)
-        buffer, first = io.BytesIO(), rows["position"][0]
-        rows.with_columns(missing).select("position", *MEASUREMENTS).cast(MEASUREMENTS).write_parquet(buffer)
-        (self.folder / f"{block['job'][0]}.{first}.{first + len(rows)}.rows").write_bytes(buffer.getvalue())
+        """A file for each run of one job's rows, since Ray Data may join blocks. What the rows lack is null."""
+        names = ("job", "position", *MEASUREMENTS)
+        rows = pl.DataFrame(block.select([name for name in names if name in block.column_names]))
+        rows = rows.with_columns(pl.lit(None).alias(name) for name in names if name not in rows.columns)
+        for (job, _), run in rows.group_by("job", run=pl.col("position") - pl.int_range(pl.len())):
+            buffer, first = io.BytesIO(), run["position"][0]
+            run.select("position", *MEASUREMENTS).cast(MEASUREMENTS).write_parquet(buffer)
+            (self.folder / f"{job}.{first}.{first + len(run)}.rows").write_bytes(buffer.getvalue())
 
     def mark_decoded(self, job: str, rows: int) -> None:
         (self.folder / f"{job}.0.{rows}.total").write_bytes(b"")

@@ -52,7 +52,9 @@ def measure(
     def stages(jobs: Dataset) -> Dataset:
         rows = in_tasks(jobs, decode, release, plan.settings, stored, files, megabytes=500)
         if context:
-            rows = map_blocks(rows, Describe, fn_constructor_args=network, **network_pool(plan.settings))
+            rows = map_blocks(
+                rows, Describe, fn_constructor_args=network, **network_pool(plan.settings, plan.settings.batch_size)
+            )
             rows = in_tasks(rows, retrieve, stored, megabytes=300)
             rows = in_tasks(rows, verify, stored, megabytes=600)
         return in_tasks(rows, write, files, megabytes=100)
@@ -65,7 +67,7 @@ def measure(
     waiting = files.unfinished(jobs)
     with runner.progress.stage("measure", len(jobs), len(jobs) - len(waiting)) as advance:
         for row in execute("measure", stages(from_jobs(waiting))) if waiting else ():
-            if row["first"]:
+            for _ in range(row["jobs_begun"]):
                 advance()
     files.require_finished(jobs)
     return files
@@ -119,7 +121,7 @@ def verify(block: pa.Table, stored: ray.ObjectRef) -> pa.Table:
 
 def write(block: pa.Table, files: MeasuredFiles) -> pa.Table:
     files.write(block)
-    return pa.table({"first": [block["position"][0].as_py() == 0]})
+    return pa.table({"jobs_begun": [block["position"].to_pylist().count(0)]})
 
 
 def choose_controls(runner: Runner, plan: Plan, context: Context | None, sharpness: float) -> list[Control]:

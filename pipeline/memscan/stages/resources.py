@@ -37,7 +37,7 @@ def device_of(settings: Settings) -> str:
     return "cuda" if count_gpus(settings) else "cpu"
 
 
-def network_pool(settings: Settings) -> dict[str, Any]:
+def network_pool(settings: Settings, rows_for_a_gpu: int) -> dict[str, Any]:
     """The resources of an actor pool that runs the network: an actor for each GPU or, without any, for some CPUs."""
     gpus, on_cpus = count_gpus(settings), int(sum(cpu_nodes())) // _CPUS_PER_NETWORK
     size = gpus or on_cpus or 1
@@ -45,5 +45,6 @@ def network_pool(settings: Settings) -> dict[str, Any]:
         "compute": ActorPoolStrategy(min_size=1, max_size=size, initial_size=size),
         "num_cpus": 1 if on_cpus and not gpus else _SMALL_CLUSTER_CPUS,
         "num_gpus": NETWORK_GPU if gpus else 0,
+        "batch_size": rows_for_a_gpu if gpus else None,  # Ray Data needs one for a GPU. Else a batch is a block
         "max_task_retries": 8,
     }

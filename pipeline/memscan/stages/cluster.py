@@ -107,13 +107,29 @@ def _connect(address: str, **options: Any) -> None:
     """`ray.init`, but SIGTERM stays this program's to handle: Ray would print a native stack and exit."""
     handler = signal.getsignal(signal.SIGTERM)
     try:
-        # Ray's core prints a warning about Ray Data's own actor pools to the terminal, at the level of an error.
-        quiet = {"RAY_BACKEND_LOG_LEVEL": os.environ.get("RAY_BACKEND_LOG_LEVEL", "fatal")}
-        with ray_constant("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True), _environment(quiet):
+        with ray_constant("RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True), _quiet_core():
             ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
     finally:
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
+
+
+@contextmanager
+def _quiet_core() -> Iterator[None]:
+    """Ray's core prints a warning about Ray Data's own actor pools to the terminal, at the level of an error.
+
+    Raising its level stops that, but prints a line of its own, so file descriptor 2 is closed off while Ray starts.
+    """
+    if "RAY_BACKEND_LOG_LEVEL" in os.environ:
+        yield
+        return
+    with open(os.dup(2), "wb") as terminal, open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            with _environment({"RAY_BACKEND_LOG_LEVEL": "fatal"}):
+                yield
+        finally:
+            os.dup2(terminal.fileno(), 2)
 
 
 @contextmanager

@@ -30,7 +30,7 @@ def test_it_opens_with_the_verdict_and_names_nobody(tmp_path, page, rows, words)
     page.goto((tmp_path / "report.html").as_uri())
     assert words in page.inner_text("h1") == verdict_sentence(summary)
     text = page.inner_text("body")
-    for topic in ("Membership inference", "burned into", "Thumbnails", "canaries", summary.provenance.fingerprint):
+    for topic in ("Membership inference", "burned into", "on purpose", "canaries", summary.provenance.fingerprint):
         assert topic in text
     assert not any(word in html.lower() for word in ("secret", "anonym", "<img", "<script"))
 

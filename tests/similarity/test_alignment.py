@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from memscan.similarity import perturb
-from memscan.similarity.agreement import _weighted_quantile, tempered
+from memscan.similarity.agreement import _weighted_quantile, anatomy_extent
 from memscan.similarity.alignment import prepare
 from memscan.similarity.gradients import _PRODUCTS, CELLS, _window_means
 from memscan.similarity.pair import align_any_flip, match_whole
@@ -40,10 +40,10 @@ def test_the_pose_is_recovered_and_only_a_copy_agrees(degrees, zoom, shift, mirr
     assert match.agreement > 0.8 and matched(stranger)[0].agreement < 0.2
 
 
-def test_an_agreement_on_a_nearly_empty_slice_counts_for_less():
+def test_a_nearly_empty_slice_has_little_anatomy():
     speck = prepare(as_plane(np.pad(SOURCE[84:108, 68:92], 70)))
-    assert tempered(0.55, match_whole(speck, speck, align_any_flip(speck, speck)).windows) < 0.35
-    assert abs(tempered(0.55, matched(SOURCE)[0].windows) - 0.55) < 1e-6
+    assert anatomy_extent(match_whole(speck, speck, align_any_flip(speck, speck)).windows) < 0.08
+    assert anatomy_extent(matched(SOURCE)[0].windows) > 0.25
 
 
 @seeded

@@ -9,7 +9,7 @@ import pytest
 from memscan.core.settings import Settings
 from memscan.embedding.card import ModelCard
 from memscan.verdict.calibration import Calibration
-from memscan.verdict.findings import CONTROL, decide
+from memscan.verdict.findings import CONTROL, Findings, Population, decide
 from support.measurements import measured
 
 CAUTIOUS = Calibration.cautious(Settings())
@@ -92,3 +92,12 @@ def test_without_verification_the_models_cosine_decides():
         ("exact_duplicate", "embedding"),
         ("near_duplicate", "embedding"),
     ]
+
+
+@pytest.mark.parametrize(("unusual", "foreign"), [(2, 1), (7, 8)])
+def test_slightly_unusual_images_are_foreign_only_if_most_of_the_release_is(unusual, foreign):
+    novelties = [1.2] + [0.8] * unusual + [0.3] * (9 - unusual)
+    table = measured(*({"novelty": each} for each in novelties))
+    table = table.with_columns(pl.lit(None, kind).alias(name) for name, kind in CONTROL.items())
+    findings = Findings(lambda: [table], table.clear(), Population(PEOPLE, None, False, 0.6, 0), Settings(), None)
+    assert next(findings.chunks()).images["foreign"].sum() == foreign

@@ -77,6 +77,7 @@ class Calibration:
     tails: dict[str, dict[str, Tail]]  # by level of detail, then by measure
     deviation: float  # above it a whole copy is near, not exact
     reference_sharpness: float
+    novelty: float = 1.0  # above it an image is of another kind than the reference
 
     @classmethod
     def cautious(cls, settings: Settings) -> Self:

@@ -25,6 +25,7 @@ CONTROL = {"kind": pl.String, "grade": pl.Float64, "source": pl.UInt32, "in_hold
 _OVERLAP = 0.65  # the agreement from which a holdout image shows a person of the reference
 _REPEAT = 0.45  # and from which a stranger is left out of the calibration, as a likely repeat
 _WHOLE_CANARY = 0.3  # the agreement from which a canary's deviation counts
+_UNUSUAL = 0.62  # a novelty that a few ordinary images pass. If most of a release does, it is of another kind
 _PLAIN_MARGIN = 6.0  # of shape
 _CONTROLS_KEPT = 50_000  # of the release's planes, for each level of detail
 
@@ -60,8 +61,10 @@ class Findings:
         """`release` gives tables of MEASURED that split no image. It is read twice: to calibrate, then to decide."""
         self.release, self.real, self.settings, self.card = release, real, settings, card
         strangers, canaries = controls.filter(kind=STRANGER), controls.filter(pl.col("kind") != STRANGER)
-        self.details, shape_controls = _survey(release(), real.sharpness)
+        self.details, shape_controls, unusual = _survey(release(), real.sharpness)
         self.calibration = calibrate(strangers, canaries, shape_controls, real, settings)
+        if 2 * unusual > self.details.total():
+            self.calibration = replace(self.calibration, novelty=_UNUSUAL)
         judged = judge_candidates(canaries, self.calibration, card)
         self.sensitivity = sensitivity(canary_outcomes(canaries, judged, real.people))
         unrelated = judge_candidates(_unrelated(strangers, real), self.calibration, card)
@@ -119,7 +122,7 @@ def decide(measured: pl.DataFrame, calibration: Calibration, people: np.ndarray,
     flagged = pl.col("id").is_in(pairs["id"].implode())
     images = images.join(closest, on="id", how="left", maintain_order="left").with_columns(
         flagged=flagged,
-        foreign=~flagged & (pl.col("novelty") > 1).fill_null(False),
+        foreign=~flagged & (pl.col("novelty") > calibration.novelty).fill_null(False),
         embedding_category=cosine_category(pl.col("embedding_similarity"), card),
     )
     # A slice along another axis than the one asked for has a row only if it was flagged.
@@ -136,9 +139,10 @@ def _unrelated(strangers: pl.DataFrame, real: Population) -> pl.DataFrame:
     return strangers.filter(_best("texture").fill_null(0) < max(real.same_scan, _REPEAT))
 
 
-def _survey(release: Iterable[pl.DataFrame], sharpness: float) -> tuple[Counter[str], pl.DataFrame]:
-    """The release's planes by level of detail, and a sample of their margins in the holdout."""
+def _survey(release: Iterable[pl.DataFrame], sharpness: float) -> tuple[Counter[str], pl.DataFrame, int]:
+    """The release's planes by level of detail, a sample of their margins in the holdout, and how many are unusual."""
     details: Counter[str] = Counter()
+    unusual = 0
     kept = pl.DataFrame(schema={"detail": pl.String, **dict.fromkeys(BANDS, pl.Float32)})
     is_copy = (pl.max_horizontal(map(_best, BANDS)) >= _PLAIN_MARGIN).fill_null(False)
     for measured in release:
@@ -146,8 +150,9 @@ def _survey(release: Iterable[pl.DataFrame], sharpness: float) -> tuple[Counter[
             detail_of(sharpness), is_copy=is_copy, **{band: f"{band}_control" for band in BANDS}
         )
         details.update(dict(planes["detail"].value_counts().rows()))
+        unusual += int((measured["novelty"] > _UNUSUAL).sum())
         # The budget is for unrelated images. A plain copy is none, and resembles the holdout as its source does.
         planes = planes.filter(~pl.col("is_copy")).drop("is_copy")
         # The hash of the values draws the same sample whatever the order of the files.
         kept = pl.concat([kept, planes]).sort(pl.struct(*BANDS).hash()).group_by("detail").head(_CONTROLS_KEPT)
-    return details, kept
+    return details, kept, unusual

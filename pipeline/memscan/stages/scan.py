@@ -15,7 +15,7 @@ from memscan.stages.cluster import check_visible, ray_session
 from memscan.stages.execution import Runner
 from memscan.stages.measuring import choose_controls, measure
 from memscan.stages.plan import Plan
-from memscan.stages.resources import device_of
+from memscan.stages.resources import count_gpus, device_of
 from memscan.stages.shards import running_shards
 from memscan.storage.location import Location
 from memscan.storage.outputs import Output, work_folders
@@ -49,6 +49,7 @@ def _indexed(
     """The real images with their shards running: from the plan's index, or else indexed now into `folder`."""
     index = plan.ready_index or (open_index(folder) if (folder / INDEX_FILE).exists() else None)
     weights = index.weights if index else plan.weights.copy_to(folder / MODEL)
+    count_gpus(plan.settings)  # so that missing ones are refused before any work
     check_visible([*plan.locations, output.work, weights.folder])
     layouts = index.layouts if index else indexing.decode_real_images(runner, plan, folder)
     with running_shards(layouts, plan.settings) as shards:

@@ -96,12 +96,12 @@ def fitting_views(plane: Plane, seed: int) -> list[np.ndarray]:
 
 
 def fitting_patches(planes: Sequence[Plane], seed: int) -> Columns:
-    """`pairs` of a patch and its changed twin for the region head, and `patches` for the region index to train on."""
+    """`pairs` of a patch and its changed copy for the region head, and `patches` for the region index to train on."""
     pairs, patches = [], []
     for image in map(prepare, planes):
         rng = perturb.stream(seed, "fit regions", image.plane.digest)
-        twin = as_plane(perturb.degrade(rng, perturb.relight(rng, image.plane.at_source_size())))
-        pairs.append(patch_pairs(rng, image, prepare(twin)))
+        changed = as_plane(perturb.degrade(rng, perturb.relight(rng, image.plane.at_source_size())))
+        pairs.append(patch_pairs(rng, image, prepare(changed)))
         patches.append(reference_keypoints(image).patches)
     return {"pairs": np.concatenate(pairs).astype(np.float16), "patches": np.concatenate(patches).astype(np.float16)}
 

@@ -17,7 +17,9 @@ _GRID = np.mgrid[-5:6, -5:6].reshape(2, -1).T * (_RADIUS / 5.5)
 _ACROSS, _DOWN = np.ascontiguousarray(_GRID[np.hypot(*_GRID.T) <= _RADIUS].T, np.float32)
 _TAPER = np.exp(-0.7 * (_ACROSS**2 + _DOWN**2) / _RADIUS**2)
 PATCH_SIZE = len(_TAPER)
-_DOUBT = 0.07  # a patch this close to symmetric may come out either way up, so a reference indexes both
+_QUERY_KEYPOINTS, _REFERENCE_KEYPOINTS, _HALF_OCTAVE_KEYPOINTS = (300, 40), (300, 60), (100, 25)  # on each level
+_FRAME_ERRORS = (0.5, 0.5, 0.06, 0.1)  # standard deviations of x, y, scale and angle between an image and its copy
+_NEARLY_SYMMETRIC = 0.07  # such a patch may come out either way up, so a reference indexes both
 
 # The columns of a frame. The patch's x axis lies at ANGLE, and its y axis is turned the other way if HAND is -1.
 X, Y, SCALE, ANGLE, HAND, SIGN = range(6)
@@ -29,17 +31,17 @@ class Keypoints(NamedTuple):
 
 
 def query_keypoints(image: Prepared) -> Keypoints:
-    return _join(_on_pyramid(image, (300, 40), 0.0))
+    return _join(_on_pyramid(image, _QUERY_KEYPOINTS, 0.0))
 
 
 def reference_keypoints(image: Prepared) -> Keypoints:
     """More than a query has, and on the half octaves too, so that a copy at any zoom meets its own scale."""
     pixels = image.plane.pixels
-    found = _on_pyramid(image, (300, 60), _DOUBT)
+    found = _on_pyramid(image, _REFERENCE_KEYPOINTS, _NEARLY_SYMMETRIC)
     smaller = cv2.resize(pixels, None, fx=0.5**0.5, fy=0.5**0.5, interpolation=cv2.INTER_AREA)
-    for level, (detail, count) in enumerate(zip(detail_levels(smaller, 2), (100, 25), strict=True)):
+    for level, (detail, count) in enumerate(zip(detail_levels(smaller, 2), _HALF_OCTAVE_KEYPOINTS, strict=True)):
         detail.flags.writeable = False  # as a packed pyramid is
-        keypoints = _on_level(detail, count, _DOUBT, 2**level)
+        keypoints = _on_level(detail, count, _NEARLY_SYMMETRIC, 2**level)
         keypoints.frames[:, [X, Y, SCALE]] *= 2**0.5
         keypoints.frames[:, [X, Y]] += stretch(smaller.shape, pixels.shape)[0, 2]
         found.append(keypoints)
@@ -47,23 +49,23 @@ def reference_keypoints(image: Prepared) -> Keypoints:
 
 
 def patch_pairs(rng: Generator, image: Prepared, changed: Prepared) -> np.ndarray:
-    """N×2×PATCH_SIZE: patches of an image, and those of a relit twin as a slightly wrong frame would cut them."""
-    detail, twin = (pyramid_level(each.pyramid, each.plane.pixels.shape, 0) for each in (image, changed))
+    """N×2×PATCH_SIZE: patches of an image, and those of a relit copy as a slightly wrong frame would cut them."""
+    detail, other = (pyramid_level(each.pyramid, each.plane.pixels.shape, 0) for each in (image, changed))
     frames, patches = _on_level(detail, 100, 0.0, 1)
-    frames[:, :HAND] += rng.standard_normal((len(frames), 4)) * (0.5, 0.5, 0.06, 0.1)
-    return np.stack([patches, _cut(twin, frames)], axis=1)
+    frames[:, :HAND] += rng.standard_normal((len(frames), 4)) * _FRAME_ERRORS
+    return np.stack([patches, _cut(other, frames)], axis=1)
 
 
-def _on_pyramid(image: Prepared, counts: tuple[int, ...], doubt: float) -> list[Keypoints]:
+def _on_pyramid(image: Prepared, counts: tuple[int, ...], tolerance: float) -> list[Keypoints]:
     return [
-        _on_level(pyramid_level(image.pyramid, image.plane.pixels.shape, level), count, doubt, 2**level)
+        _on_level(pyramid_level(image.pyramid, image.plane.pixels.shape, level), count, tolerance, 2**level)
         for level, count in enumerate(counts)
     ]
 
 
-def _on_level(detail: np.ndarray, count: int, doubt: float, scale: int) -> Keypoints:
+def _on_level(detail: np.ndarray, count: int, tolerance: float, scale: int) -> Keypoints:
     blobs = _find_blobs(cv2.GaussianBlur(detail.astype(np.float32), (9, 9), 1.7))
-    frames = _orient(detail, blobs[np.argsort(-blobs[:, 2], kind="stable")[:count]], doubt)
+    frames = _orient(detail, blobs[np.argsort(-blobs[:, 2], kind="stable")[:count]], tolerance)
     patches = _cut(detail, frames)
     frames[:, [X, Y, SCALE]] *= scale
     return Keypoints(frames, patches)
@@ -101,7 +103,7 @@ def _find_blobs(image: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, fastmath=True)
-def _orient(detail: np.ndarray, blobs: np.ndarray, doubt: float) -> np.ndarray:
+def _orient(detail: np.ndarray, blobs: np.ndarray, tolerance: float) -> np.ndarray:
     """Frames along the axes of each blob's structure tensor, pointing to the patch's heavier sides."""
     frames, count, reach = np.empty((4 * len(blobs), 6), np.float32), 0, int(_RADIUS - 2)
     for blob in blobs:
@@ -121,7 +123,7 @@ def _orient(detail: np.ndarray, blobs: np.ndarray, doubt: float) -> np.ndarray:
         across = (lean_y * math.cos(angle) - lean_x * math.sin(angle)) / (power + 1)
         for forward in (1, -1):
             for upward in (1, -1):
-                if forward * along > -2 * doubt and upward * across > -2 * doubt:
+                if forward * along > -2 * tolerance and upward * across > -2 * tolerance:
                     frame = frames[count]
                     frame[X], frame[Y], frame[SCALE], frame[SIGN] = x, y, 1, sign
                     frame[ANGLE], frame[HAND] = angle + (math.pi if forward < 0 else 0.0), forward * upward

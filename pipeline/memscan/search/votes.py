@@ -10,6 +10,11 @@ from numba import njit
 from memscan.embedding.keypoints import ANGLE, HAND, SCALE, SIGN, X, Y
 
 _MOST_VOTES = 256
+_ROW, _WEIGHT, _COUNT, _SIGN, _BOX, _POSE, _COLUMNS = 0, 1, 2, 3, 4, 8, 14  # of `_cluster`'s table
+_LEAST_DISTANCE = 0.02  # 1 less a similarity. Anything closer is the same patch
+_MOST_SEEDS = 48  # about this many of one row's matches are tried as its pose
+_TURN_WEIGHT = 36  # in the fit, a match's own turn counts like a point at this squared distance, in pixels
+_TURN_TOLERANCE = 0.25  # the squared, relative difference within which two matches' turns agree
 
 
 class Votes(NamedTuple):
@@ -38,11 +43,16 @@ def gather_votes(
     table = _cluster(
         frames[order // rows.shape[1]], matched.reshape(-1, 6)[order], rows.ravel()[order], weights.ravel()[order]
     )
-    table = table[np.argsort(-table[:, 1], kind="stable")[:_MOST_VOTES]]
+    table = table[np.argsort(-table[:, _WEIGHT], kind="stable")[:_MOST_VOTES]]
     poses = np.zeros((len(table), 9))
-    poses[:, :6], poses[:, 8] = table[:, 8:], 1
+    poses[:, :6], poses[:, 8] = table[:, _POSE:], 1
     return Votes(
-        table[:, 0].astype(np.int64), table[:, 1], table[:, 2], poses.reshape(-1, 3, 3), table[:, 3], table[:, 4:8]
+        table[:, _ROW].astype(np.int64),
+        table[:, _WEIGHT],
+        table[:, _COUNT],
+        poses.reshape(-1, 3, 3),
+        table[:, _SIGN],
+        table[:, _BOX:_POSE],
     )
 
 
@@ -56,9 +66,9 @@ def _distinctness(similarities: np.ndarray, people: np.ndarray) -> np.ndarray:
             if found[match] > -1:
                 last = match
                 others += people[keypoint, match] != people[keypoint, 0]
-        bar = max(1 - found[last], 0.02) * (1.0 if others else 2.0)
+        usual = max(1 - found[last], _LEAST_DISTANCE) * (1.0 if others else 2.0)
         for match in range(last + 1):
-            weights[keypoint, match] = math.log(bar / max(1 - found[match], 0.02)) + 0.02
+            weights[keypoint, match] = math.log(usual / max(1 - found[match], _LEAST_DISTANCE)) + _LEAST_DISTANCE
     return weights
 
 
@@ -77,13 +87,13 @@ def _cluster(queries: np.ndarray, matches: np.ndarray, rows: np.ndarray, weights
         turns[i] = cmath.rect(matches[i, SCALE] / queries[i, SCALE], matches[i, ANGLE] - hand * queries[i, ANGLE])
         kinds[i] = hand + 2 * queries[i, SIGN] * matches[i, SIGN]
 
-    table, agree, found, start = np.empty((size, 14)), np.zeros(size, np.bool_), 0, 0
+    table, agree, found, start = np.empty((size, _COLUMNS)), np.zeros(size, np.bool_), 0, 0
     while start < size:
         end = start + 1
         while end < size and rows[end] == rows[start]:
             end += 1
         seed, best = start, -1.0
-        for i in range(start, end, 1 + (end - start) // 48):
+        for i in range(start, end, 1 + (end - start) // _MOST_SEEDS):
             total = _agree(i, start, end, points, targets, turns, kinds, weights, agree)
             if total > best:
                 seed, best = i, total
@@ -96,17 +106,18 @@ def _cluster(queries: np.ndarray, matches: np.ndarray, rows: np.ndarray, weights
                 point, target = point + weights[j] * points[j], target + weights[j] * targets[j]
         point, target, cross, spread = point * (1 / mass), target * (1 / mass), 0j, 0.0
         for j in range(start, end):
-            if agree[j]:  # least squares, in which a match's own turn counts like a point 6 px away
+            if agree[j]:  # least squares
                 arm = points[j] - point
-                cross += weights[j] * ((targets[j] - target) * arm.conjugate() + 36 * turns[j])
-                spread += weights[j] * (_square(arm) + 36)
+                cross += weights[j] * ((targets[j] - target) * arm.conjugate() + _TURN_WEIGHT * turns[j])
+                spread += weights[j] * (_square(arm) + _TURN_WEIGHT)
         turn, hand = cross * (1 / spread), queries[seed, HAND] * matches[seed, HAND]
         shift = target - turn * point
-        into[0], into[1], into[2], into[3] = rows[start], best, count, queries[seed, SIGN] * matches[seed, SIGN]
+        into[_ROW], into[_WEIGHT], into[_COUNT] = rows[start], best, count
+        into[_SIGN], box, pose = queries[seed, SIGN] * matches[seed, SIGN], into[_BOX:], into[_POSE:]
         x, y, reach = point.real, point.imag * hand, 7 + 1.1 * math.sqrt(spread / mass)
-        into[4], into[5], into[6], into[7] = x - reach, y - reach, x + reach, y + reach
-        into[8], into[9], into[10] = turn.real, -turn.imag * hand, shift.real
-        into[11], into[12], into[13] = turn.imag, turn.real * hand, shift.imag
+        box[0], box[1], box[2], box[3] = x - reach, y - reach, x + reach, y + reach
+        pose[0], pose[1], pose[2] = turn.real, -turn.imag * hand, shift.real
+        pose[3], pose[4], pose[5] = turn.imag, turn.real * hand, shift.imag
         found, start = found + 1, end
     return table[:found]
 
@@ -127,8 +138,9 @@ def _agree(
     total = 0.0
     for j in range(start, end):
         agree[j] = False
-        if kinds[j] == kinds[seed] and _square(turns[j] - turns[seed]) < 0.25 * _square(turns[seed]):
+        if kinds[j] == kinds[seed] and _square(turns[j] - turns[seed]) < _TURN_TOLERANCE * _square(turns[seed]):
             arm = (points[j] - points[seed]) * (turns[seed] + turns[j]) * 0.5
+            # In squared pixels. The further from the seed, the more a slightly wrong turn displaces a point.
             agree[j] = _square(targets[j] - targets[seed] - arm) < 6 + min(
                 0.04 * _square(arm), 40 + 0.002 * _square(arm)
             )

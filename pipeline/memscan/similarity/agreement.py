@@ -76,7 +76,7 @@ def agreement(windows: Windows, outside: Region | None = None) -> float:
     weights = _weights(windows)
     if outside:
         weights[outside.windows] = 0
-    # Windows that disagree by decree, so that a nearly empty image, or a sliver of overlap, agrees with nothing.
+    # Extra windows count as disagreeing, so that a nearly empty image, or a sliver of overlap, agrees with nothing.
     doubt = 0.03 * weights.size + weights.sum() * max(0.0, 0.5 / max(windows.overlap, 0.01) - 1)
     # Strangers whose edges happen to coincide also agree a little along them, so take that much off.
     along, across = fisher_z(windows.correlation), fisher_z(1 - windows.difference)
@@ -105,8 +105,8 @@ def best_region(windows: Windows, usual: np.ndarray | None = None) -> Region:
 
     `usual` is what other people reach in each window. A window is evidence only as far as it beats that.
     """
-    bar = np.array(_USUAL, np.float32) if usual is None else np.where(usual < _SHARED, usual.clip(_USUAL), _CEILING)
-    evidence = np.maximum(fisher_z(np.minimum(windows.correlation, _CEILING)) - fisher_z(bar), -0.5)
+    usual = np.array(_USUAL, np.float32) if usual is None else np.where(usual < _SHARED, usual.clip(_USUAL), _CEILING)
+    evidence = np.maximum(fisher_z(np.minimum(windows.correlation, _CEILING)) - fisher_z(usual), -0.5)
     # A corner or a letter on a flat ground is a few numbers, which strangers match by chance.
     evidence = np.minimum(evidence, evidence * np.clip((windows.fullness - 0.35) / 0.3, 0, 1))
     total, top, left, bottom, right = _best_rectangle(evidence.astype(np.float32))
@@ -132,7 +132,7 @@ def _weights(windows: Windows) -> np.ndarray:
 
 
 def _anatomy(energy: np.ndarray) -> np.ndarray:
-    """0 to 1 for each window. The bar follows the image, so that smooth anatomy counts and a noisy background not."""
+    """0 to 1 for each window, relative to the image, so that smooth anatomy counts and a noisy background not."""
     return np.minimum(energy / max(_weighted_quantile(energy, energy, 0.1 * float(energy.sum())), 1e-3), 1)
 
 

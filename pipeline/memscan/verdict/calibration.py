@@ -146,7 +146,7 @@ def fit_tails(
                 shift = tail.scale * math.log(rows_per_control) if by_control else _FITTED_STRANGER.get(name, 0)
                 fitted[detail] = tail._replace(start=tail.start + shift).at_least(least)
         widest = Tail(*np.max(list(fitted.values()), axis=0)) if fitted else FALLBACK_TAILS[name]
-        for detail in DETAILS:  # chance reaches furthest in small images, so others can't speak for those
+        for detail in DETAILS:  # chance reaches furthest in small images, so other levels' tails won't do for those
             unmeasured = widest.at_least(FALLBACK_TAILS[name]) if detail in ("small", "tiny") else widest
             tails[detail][name] = fitted.get(detail, unmeasured)
     return tails

@@ -84,7 +84,7 @@ def plant(context: Context, controls: Sequence[Control]) -> list[tuple[Query | N
         query = Query(
             imitate(rng, image, control.quality), control.planes_in_file, False, without, is_stranger, is_whole
         )
-        # A volume's edge slices are empty, and its other slices speak for it. Nothing speaks for an empty picture.
+        # A copied volume is found by its other slices, so an empty slice is no test. An empty picture is one.
         planted.append((None if empty and not context.reference.only_picture[control.source] else query, empty))
     return planted
 

@@ -57,7 +57,7 @@ def private_ray() -> Iterator[None]:
             _connect("local", include_dashboard=False, object_store_memory=store)
         started = [str(process.pid) for process in set(psutil.Process().children(recursive=True)) - others]
         # Its input closes when this process ends, in whatever way, or leaves the block.
-        command = [sys.executable, "-P", watchdog.__file__, *started]
+        command = [sys.executable, "-P", watchdog.__file__, home, *started]
         with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
             try:
                 yield

@@ -1,6 +1,6 @@
-"""Run as a script: waits until its input closes, then kills the processes that it was given, and their children.
+"""Run as a script with a private Ray's home folder and process ids: once its input closes, it kills that Ray.
 
-If a scan is killed outright, the agents of its private Ray wait a minute for the rest of it to come back.
+If a scan is killed outright, Ray's agents and any workers that were just starting wait a minute for the rest of it.
 """
 
 import sys
@@ -9,18 +9,18 @@ from contextlib import suppress
 import psutil
 
 
-def main() -> None:
+def main(home: str, *pids: str) -> None:
     watched = []
-    for pid in map(int, sys.argv[1:]):
+    for pid in pids:
         with suppress(psutil.Error):
-            watched.append(psutil.Process(pid))  # it remembers the start time, so a reused id is never killed
+            watched.append(psutil.Process(int(pid)))  # it remembers the start time, so a reused id is never killed
     sys.stdin.read()
-    for parent in watched:
+    # Workers start later than this script. Only that Ray's processes have that home folder.
+    watched += [each for each in psutil.process_iter(["environ"]) if (each.info["environ"] or {}).get("HOME") == home]
+    for process in watched:
         with suppress(psutil.Error):
-            for process in [*parent.children(recursive=True), parent]:
-                with suppress(psutil.Error):
-                    process.kill()
+            process.kill()
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

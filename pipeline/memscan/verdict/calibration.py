@@ -57,6 +57,9 @@ LEAST_TAILS = {
 # as a stranger its fine margin is lower than a new image's would be.
 _FITTED_STRANGER = {"fine": 0.7}
 _LEAST_WITHOUT_CONTROL = LEAST_TAILS | {"coarse": Tail(1.4, 0.38), "fine": Tail(2.2, 0.45)}
+# Fine margins that are mere noise have a tail this tight. A wider one comes from look-alikes, such as children in one
+# collimator frame, and bends up further out than a sample shows. So the excess counts twice.
+_NOISE_SCALE = 0.3
 # For want of a sample: wide enough for every kind of image that was tried, and still far below a copy.
 FALLBACK_TAILS = {
     "texture": Tail(0.33, 0.045),
@@ -143,6 +146,8 @@ def fit_tails(
         for (detail,), own in sample.group_by("detail"):
             if len(own) >= _FEWEST_SCORES:
                 tail = Tail.fit(own.select(in_tail_units(name)).to_series().to_numpy(), least)
+                if by_control and name == "fine":
+                    tail = tail._replace(scale=tail.scale + max(tail.scale - _NOISE_SCALE, 0))
                 shift = tail.scale * math.log(rows_per_control) if by_control else _FITTED_STRANGER.get(name, 0)
                 fitted[detail] = tail._replace(start=tail.start + shift).at_least(least)
         widest = Tail(*np.max(list(fitted.values()), axis=0)) if fitted else FALLBACK_TAILS[name]

@@ -15,7 +15,7 @@ from memscan.core.settings import Settings
 from memscan.core.summary import Sources
 from memscan.embedding.weights import Weights, find_weights
 from memscan.reference.layout import Layout
-from memscan.reference.stored import IndexRecord, Overlap, Parts, StoredIndex, open_index
+from memscan.reference.stored import INDEX_FORMAT_VERSION, IndexRecord, Overlap, Parts, StoredIndex, open_index
 from memscan.report.write import ScanRecord
 from memscan.search.sharded import ShardedIndex
 from memscan.storage.location import Location, Where
@@ -77,7 +77,7 @@ class Plan:
         if self.ready_index:
             return self.ready_index.record.fingerprint
         hashes = [self.listing_hashes.get(name) for name in ("reference", "holdout")]
-        return fingerprint(version("memscan"), hashes, self.weights_hash, self.settings_hash)
+        return fingerprint(version("memscan"), INDEX_FORMAT_VERSION, hashes, self.weights_hash, self.settings_hash)
 
     @property
     def fingerprint(self) -> str:

@@ -43,7 +43,7 @@ def network_pool(settings: Settings, rows_for_a_gpu: int) -> dict[str, Any]:
     size = gpus or on_cpus or 1
     return {
         "compute": ActorPoolStrategy(min_size=1, max_size=size, initial_size=size),
-        "num_cpus": 1 if on_cpus and not gpus else _SMALL_CLUSTER_CPUS,
+        "num_cpus": 0 if gpus else 1 if on_cpus else _SMALL_CLUSTER_CPUS,  # a GPU node may offer no CPU to Ray
         "num_gpus": NETWORK_GPU if gpus else 0,
         "batch_size": rows_for_a_gpu if gpus else None,  # Ray Data needs one for a GPU. Else a batch is a block
         "max_task_retries": 8,

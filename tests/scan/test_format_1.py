@@ -18,6 +18,7 @@ from memscan.report.load import open_report
 from memscan.settings import Settings
 from memscan.storage.location import Location
 from support.audits import QUICK, gaps, sources
+from support.reports import write_decisions
 
 
 @pytest.fixture
@@ -35,7 +36,8 @@ def test_a_report_opens_whole_and_goes_through_export_and_the_gate(stored):
         written, opened = pl.read_parquet(stored / f"report/{name}.parquet"), getattr(report, name)().collect()
         assert opened.select(written.columns).equals(written)
     assert report.images().collect()["nearest_id"].is_null().all()
-    export(stored / "report", stored / "exported")
+    decisions = write_decisions(stored / "decisions.csv", stored / "report", gaps=["holdout_overlap"])
+    export(stored / "report", stored / "exported", decisions=decisions)
     shipped = {path.name for path in (stored / "exported").glob("*.png")}
     assert shipped == {f"s{n:02}.png" for n in range(4)} - set(sources(stored / "report")) and "s00.png" not in shipped
     assert not check(stored / "report").passed

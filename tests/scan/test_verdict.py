@@ -41,7 +41,7 @@ def test_one_patients_series_is_no_holdout(scan, index):
 def test_another_kind_of_image_is_a_mismatch_though_canaries_are_found(scan, index):
     rng = np.random.default_rng(0)
     summary = scan(pngs("s", [0.5 + 0.15 * disguises.waves(rng, (128, 128), 1.2) for _ in range(12)]), index=index)
-    assert (summary.verdict, gaps(summary)) == ("inconclusive", {"mismatch": 12})
+    assert (summary.verdict, gaps(summary)) == ("inconclusive", {"mismatch": 12, "unscored_synthetic": 12})
     assert summary.sensitivity["exact_duplicate"].recall == 1
 
 

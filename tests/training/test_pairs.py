@@ -90,7 +90,8 @@ def test_reading_is_capped_and_finds_wanted_ids_inside_shards(reference_folder, 
     cv2.imwrite(str(tmp_path / "blank.png"), np.zeros((64, 64), np.uint8))
     settings, wanted = TrainSettings(max_images=8), {f"shard.tar/scans/p{n}_{2 * n}.png" for n in range(3)}
     with list_store(open_store(tmp_path)) as listing:
-        parts = [read_images(settings, share, False) for share in plan_reads(listing, wanted, settings)]
+        jobs = plan_reads(listing, wanted, settings)
+        parts = [read_images(listing.store, settings, **job, isolated=False) for job in jobs]
     images = [image for part in parts for image in unpack_images(part)]
     assert 8 <= len(images) <= 11
     assert wanted <= {image.id for image in images}

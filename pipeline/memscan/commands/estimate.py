@@ -9,10 +9,10 @@ from memscan.stages.plan import make_plan
 from memscan.storage.location import Where
 from memscan.stores import survey
 
-# Measured on the machine of docs/performance.md. Pairs are with and without partial copies.
+# Rough costs on the machine of docs/performance.md. Pairs are with and without partial copies.
 _START_SECONDS = 25
-_CORE_SECONDS = {"reference": (0.022, 0.011), "synthetic": (0.014, 0.005), "holdout": (0.03, 0.012)}
-_WORK_BYTES = {"reference": (56_000, 34_000), "synthetic": (120, 120), "holdout": (31_000, 31_000)}
+_CORE_SECONDS = {"reference": (0.022, 0.011), "synthetic": (0.03, 0.018), "holdout": (0.03, 0.012)}
+_WORK_BYTES = {"reference": (56_000, 34_000), "synthetic": (1_000, 1_000), "holdout": (31_000, 31_000)}
 
 
 def dry_run_lines(

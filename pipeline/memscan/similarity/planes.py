@@ -8,9 +8,10 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from memscan.similarity.value_bands import crowded_bands
+
 AREA = 176 * 176  # pixels in a plane; images are resized to it whole, never cropped
 MAX_ASPECT = 8.0  # a longer strip is squeezed to this
-_MOST_BANDS = 2
 _WORKING_SIDE = 1024  # a much larger image is shrunk to about this before it is copied as floats
 
 
@@ -91,7 +92,7 @@ def to_planes(pixels: np.ndarray) -> list[Plane]:
         if any(_same_picture(plane.pixels, earlier.pixels) for earlier in planes):
             continue
         planes.append(plane)
-        for number, band in enumerate(_crowded_bands(values, high - low) if deep else ()):
+        for number, band in enumerate(crowded_bands(values, high - low) if deep else ()):
             banded = _to_bytes(resize(values.clip(*band), shape), *band)
             planes.append(Plane(banded, source_shape, f"{name}_band_{number}"))
     return planes
@@ -144,24 +145,3 @@ def _same_picture(first: np.ndarray, second: np.ndarray) -> bool:
     a, b = (cv2.Laplacian(cv2.pyrDown(image), cv2.CV_32F) for image in (first, second))
     aa, bb, ab = (cv2.resize(product, (8, 8), interpolation=cv2.INTER_AREA) for product in (a * a, b * b, a * b))
     return bool(np.all((aa < 4) | (ab * ab > 0.6 * aa * bb)))
-
-
-def _crowded_bands(values: np.ndarray, span: float) -> Iterator[tuple[float, float]]:
-    """Narrow bands that hold a sixth of the image each, and would get only a few of the 256 levels across `span`."""
-    step = 1 + int((values.size / 4096) ** 0.5)
-    levels, counts = np.unique(values[::step, ::step], return_counts=True)
-    count, varied = counts.sum() // 6, counts < counts.sum() / 10
-    varied[[0, -1]] = False  # padding, a fill value and a constant background are no part of any band
-    sample = np.repeat(levels[varied], counts[varied])
-    for _ in range(_MOST_BANDS):
-        dark = np.searchsorted(sample, 0.98 * sample[0] + 0.02 * sample[-1]) if len(sample) else 0  # air and its noise
-        if len(sample) - dark <= count:
-            return
-        widths = sample[dark + count :] - sample[dark:-count]
-        start = int(widths.argmin())
-        width, middle = float(widths[start]), float(sample[dark + start + count // 2])
-        if not 0 < width < 0.012 * span:
-            return
-        reach = max(6 * width, min(0.03 * span, 30 * width))
-        yield middle - reach, middle + reach
-        sample = sample[np.abs(sample - middle) > reach]

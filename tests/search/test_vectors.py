@@ -1,6 +1,7 @@
 from dataclasses import replace
 from itertools import pairwise
 
+import faiss
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -13,7 +14,7 @@ from memscan.reference.parts import to_bytes
 from memscan.search import regions
 from memscan.search.shard import FLIPS, IMAGE, Shard
 from memscan.search.sharded import ShardedIndex, shard_bounds
-from memscan.search.vectors import VectorIndex
+from memscan.search.vectors import VectorIndex, _gpu_resources
 from memscan.storage.location import Location
 
 ROWS, KEYPOINTS = 23, 200
@@ -102,3 +103,16 @@ def test_approximate_shards_fill_the_whole_list_and_can_still_be_asked_exactly(t
     rough, exact = (index.nearest(IMAGE, queries, 32, exact=exact)[1] for exact in (False, True))
     np.testing.assert_array_equal(exact[:, 0], best[:, 0])
     assert (rough >= 0).all() and (rough[:, 0] == best[:, 0]).mean() > 0.95 and (rough != best).any()
+
+
+def test_indexes_on_a_gpu_share_one_set_of_resources_and_one_lock(monkeypatch):
+    """FAISS's GPU calls are replaced, so that this runs without a GPU."""
+    given = []
+    monkeypatch.setattr(faiss, "get_num_gpus", lambda: 1)
+    monkeypatch.setattr(faiss, "StandardGpuResources", object, raising=False)
+    monkeypatch.setattr(faiss, "index_cpu_to_gpu", lambda own, _, index: given.append(own) or index, raising=False)
+    try:
+        first, second = (VectorIndex(VECTORS[:, flip], device="cuda") for flip in (0, 1))
+    finally:
+        _gpu_resources.cache_clear()
+    assert given[0] is given[1] and first.lock is second.lock

@@ -1,5 +1,6 @@
 """Nearest image vectors by cosine: exact, or approximate once a reference is large, and on a GPU when asked."""
 
+import functools
 import threading
 from contextlib import AbstractContextManager, nullcontext
 
@@ -10,7 +11,9 @@ from memscan.core.errors import InputError, MemscanError
 
 APPROXIMATE_FROM = 200_000  # vectors in the whole reference; below it, exact search costs less than embedding
 MAX_RESULTS = 2048  # for one query: FAISS's limit on a GPU
+GPU_SCRATCH_BYTES = 3 * 2**29  # the most that FAISS sets aside on a GPU, besides the vectors
 _MIN_TRAINABLE = 10_000  # vectors in one shard
+_GPU_LOCK = threading.Lock()  # indexes that share GPU resources must not be used from two threads at once
 
 Found = tuple[np.ndarray, np.ndarray]  # N×K similarities, best first, and ids. Where there are too few: -inf and -1
 
@@ -22,12 +25,9 @@ class VectorIndex:
         self.fast: faiss.Index = self.exact
         self.lock: AbstractContextManager = nullcontext()
         if device == "cuda":
-            if not faiss.get_num_gpus():
-                raise InputError(
-                    "a GPU was asked for, but FAISS can't use one: install faiss-gpu or set device = 'cpu'"
-                )
-            self.resources, self.lock = faiss.StandardGpuResources(), threading.Lock()  # not safe across threads
-            self.fast = faiss.index_cpu_to_gpu(self.resources, 0, self.exact)
+            self.lock = _GPU_LOCK
+            with self.lock:
+                self.fast = faiss.index_cpu_to_gpu(_gpu_resources(), 0, self.exact)
         elif approximate and len(vectors) >= _MIN_TRAINABLE:
             self.coarse = _compressed(_finite(vectors))
             self.fast = faiss.IndexRefine(self.coarse, self.exact)
@@ -53,6 +53,14 @@ def merge(answers: list[tuple[np.ndarray, ...]], count: int) -> tuple[np.ndarray
         return tuple(columns)
     order = np.lexsort((columns[1], -columns[0]), axis=1)[:, :count]
     return tuple(column[np.arange(len(order))[:, None], order] for column in columns)
+
+
+@functools.cache
+def _gpu_resources() -> "faiss.StandardGpuResources":
+    """One for all the indexes of a process, since each takes GPU_SCRATCH_BYTES."""
+    if not faiss.get_num_gpus():
+        raise InputError("a GPU was asked for, but FAISS can't use one: install faiss-gpu or set device = 'cpu'")
+    return faiss.StandardGpuResources()
 
 
 def _compressed(vectors: np.ndarray) -> faiss.Index:

@@ -1,6 +1,7 @@
 """What listing and reading hand to the rest of memscan."""
 
 import json
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ import numpy as np
 MIN_SIDE = 24  # pixels
 SLACK = 256  # bytes that are too few for a picture
 MAX_PIXELS = 2**30  # in one entry, over all its slices and frames
+ALL_AXES = "all"  # as a `slice_axis`: a reference's volumes are cut in every way
 
 # The start of a Text's place, where the text is not among the bytes of its entry.
 CONTAINER, COLUMN, PATH = "container ", "column ", "path"
@@ -50,6 +52,29 @@ class Box(NamedTuple):
     def inside(self, outer: "Box") -> "Box":
         """This box of `outer`, in the coordinates that `outer` is in."""
         return self._replace(x=self.x + outer.x, y=self.y + outer.y)
+
+
+class Placement(NamedTuple):
+    """Where a picture lies in its volume's space: pixel (x, y) is at `corner + x * right + y * down`."""
+
+    right: tuple[float, ...]
+    down: tuple[float, ...]
+    corner: tuple[float, ...]
+
+    @classmethod
+    def of(cls, *vectors: np.ndarray) -> "Placement":
+        return cls._make(tuple(vector.tolist()) for vector in vectors)
+
+    @property
+    def spacing(self) -> tuple[float, float]:
+        """Between columns, and between rows."""
+        return math.hypot(*self.right), math.hypot(*self.down)
+
+    def resized(self, old: Sequence[int], new: Sequence[int]) -> "Placement":
+        """From one height and width to another."""
+        right, down, corner = np.array(self)
+        x, y = old[1] / new[1], old[0] / new[0]
+        return Placement.of(x * right, y * down, corner + (x - 1) / 2 * right + (y - 1) / 2 * down)
 
 
 class Text(NamedTuple):
@@ -105,6 +130,7 @@ class Item:
     rows: int | None = None  # the length of that batch, or of an array of labels
     accounted_for: bool = False  # other rows show what it holds, or it can't be a picture: so it is never foreign
     look: str | None = None  # of an image in a release, in a few words
+    placement: Placement | None = None  # of a slice or a cut
     # On an entry's first Item alone:
     texts: Sequence[Text] = field(default=(), repr=False, compare=False)  # of a release
     identifiers: Sequence[Identifier] = field(default=(), repr=False, compare=False)  # from its header

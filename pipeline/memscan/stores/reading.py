@@ -171,11 +171,13 @@ def _items(
         # In a reference, a sheet would match any other sheet by its layout, so only its panels are read.
         if picture and picture.part == SHEET and only is None and not options.ships:
             continue
+        if picture and picture.spare and only is None:
+            continue
         item = Item(id_of(number), *shared, 0, decoded.format, changed, rows=decoded.rows)
         if first:
             item.texts, item.identifiers, first = texts, decoded.identifiers, False
         if picture:
-            _fill(item, picture, None if picture.part_of is None else id_of(picture.part_of))
+            _fill(item, picture.resampled(), None if picture.part_of is None else id_of(picture.part_of))
         if item.pixels is not None and options.ships:
             item.look = look_of(item.pixels)
         if picture and options.subject_pattern is not None:
@@ -189,7 +191,7 @@ def _items(
 def _fill(item: Item, picture: Picture, part_of: str | None) -> None:
     item.frames, item.extra_view, item.accounted_for = picture.frames, picture.extra_view, picture.accounted_for
     item.part, item.part_of, item.box = picture.part, part_of, picture.box
-    item.row, item.rows = picture.row, picture.rows or item.rows
+    item.row, item.rows, item.placement = picture.row, picture.rows or item.rows, picture.placement
     unread = Status.UNREADABLE, picture.problem, None
     item.status, item.reason, item.pixels = unread if picture.pixels is None else judge(picture.pixels)
 

@@ -14,12 +14,9 @@ from memscan.stores.decoders.pixels import (
     Picture,
     RefusedError,
     numeric,
-    other_views,
-    slices,
-    usable_plane,
-    volume_of,
 )
 from memscan.stores.decoders.text import hides_picture
+from memscan.stores.decoders.volumes import Volume, pictures_of
 from memscan.stores.identifiers.words import LONG_NUMBER
 from memscan.stores.items import MIN_SIDE, ReadOptions, Status, Text
 
@@ -127,11 +124,10 @@ def _volume(array: np.ndarray, options: ReadOptions) -> list[Picture]:
     # The last two axes are the picture, except in H×H×N.
     slices_last = len(axes) == 3 and array.shape[0] == array.shape[1] != array.shape[2]
     plane = (0, 1) if slices_last else tuple(axes[-2:])
-    if len(axes) == 3 and options.slice_axis != "axial":  # the other two ways to slice it, in the order of the axes
+    if len(axes) == 3 and options.slice_axis in ("coronal", "sagittal"):  # in the order of the axes
         across = plane[options.slice_axis == "sagittal"]
         plane = tuple(axis for axis in axes if axis != across)
-    plane = usable_plane(array.shape, plane, axes)
-    return volume_of(slices(array, plane, colour), other_views(array, plane, axes, colour) if options.all_axes else [])
+    return pictures_of(Volume(array, colour), plane, axes, options)
 
 
 def _reshaped(array: np.ndarray, options: ReadOptions) -> list[Picture]:

@@ -23,11 +23,11 @@ from memscan.stores.decoders.pixels import (
     Picture,
     RefusedError,
     check_size,
-    from_frames,
     inverted,
     numeric,
     rescaled,
 )
+from memscan.stores.decoders.volumes import from_frames
 from memscan.stores.items import SLACK, ReadOptions, Status
 
 _OPAQUE_BYTES = 2**16  # a binary element of this size, in a file without pixels, may be a picture

@@ -2,6 +2,7 @@
 
 import io
 import math
+from contextlib import suppress
 from typing import Any
 
 import nibabel
@@ -16,17 +17,11 @@ from memscan.stores.decoders.pixels import (
     RefusedError,
     check_size,
     numeric,
-    other_views,
     rescaled,
-    slices,
-    usable_plane,
-    volume_of,
 )
+from memscan.stores.decoders.volumes import from_volume, is_usable
 from memscan.stores.items import ReadOptions
 
-# The volume is held as time × z × y × x.
-_PLANES = {"axial": (2, 3), "coronal": (1, 3), "sagittal": (1, 2)}
-_SPACE = (1, 2, 3)
 _MAX_HEADER_BYTES = 256 * 2**20
 
 
@@ -55,15 +50,11 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
     shape = header.get_data_shape()
     volume = np.frombuffer(data, header.get_data_dtype(), math.prod(shape), _offset(header))
     volume = volume.reshape((*(*shape, 1, 1)[:3], -1), order="F")
-    volume = nibabel.orientations.apply_orientation(volume, _orientation(header)).T
     if colour := volume.dtype.names is not None:
         volume = structured_to_unstructured(volume)
     else:
         volume = rescaled(numeric(volume), float(header["scl_slope"]), float(np.nan_to_num(header["scl_inter"])))
-    plane = usable_plane(volume.shape, _PLANES[options.slice_axis], _SPACE)
-    extra_views = other_views(volume, plane, _SPACE, colour) if options.all_axes else []
-    # Anterior or superior goes on top.
-    images = volume_of([image[::-1] for image in slices(volume, plane, colour)], [view[::-1] for view in extra_views])
+    images = from_volume(volume, _affine(header), options, colour)
     extras = [
         *(Extra(f"NIfTI {name}", header[name].tobytes()) for name in header if header[name].dtype.kind == "S"),
         Extra("NIfTI extension", data[header.single_vox_offset : _offset(header)], Expected.RECORDS),
@@ -72,13 +63,10 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
     return Decoded(kind, images, extras=extras)
 
 
-def _orientation(header: Any) -> np.ndarray:
-    """How to reach RAS. A header that doesn't say leaves the axes as they are stored."""
-    as_stored = nibabel.orientations.axcodes2ornt("RAS")
-    if not header["sform_code"] and not header["qform_code"]:
-        return as_stored
-    try:
-        orientation = nibabel.orientations.io_orientation(header.get_best_affine())
-    except (ValueError, nibabel.spatialimages.HeaderDataError):
-        return as_stored
-    return orientation if np.isfinite(orientation).all() else as_stored
+def _affine(header: Any) -> np.ndarray:
+    """A header that gives no orientation leaves the axes as they are stored, and still gives their spacing."""
+    if header["sform_code"] or header["qform_code"]:
+        with suppress(ValueError, nibabel.spatialimages.HeaderDataError):
+            if is_usable(affine := header.get_best_affine()):
+                return affine
+    return np.diag([*np.abs(header["pixdim"][1:4]), 1])

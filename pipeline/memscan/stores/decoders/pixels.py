@@ -1,16 +1,14 @@
-"""What the decoders share: their result, the pixel limit, slicing, and the status of an image."""
+"""What the decoders share: their result, the pixel limit, and the status of an image."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from memscan.stores.content.stacks import is_batch
-from memscan.stores.items import MIN_SIDE, Box, Identifier, ReadOptions, Status, Text
+from memscan.stores.items import MIN_SIDE, Box, Identifier, Placement, ReadOptions, Status, Text
 
 MAX_IMAGES = 2**20  # in one entry: each is a row of the report, however few pixels it has
 AFTER_THE_END, PROFILE = "data after the image's end", "colour profile"  # places of an Extra
@@ -33,6 +31,19 @@ class Picture:
     row: int | None = None
     rows: int | None = None
     accounted_for: bool = False
+    placement: Placement | None = None
+    resampled_to: tuple[int, int] | None = None  # done only when it is read, since `pixels` is often a mere view
+    spare: bool = False  # other pictures of a reference stand for it, so it is read only if its id is asked for
+
+    def resampled(self) -> "Picture":
+        import cv2
+
+        if self.pixels is None or self.placement is None or self.resampled_to is None:
+            return self
+        values = self.pixels if self.pixels.dtype.char in "BHhfd" else self.pixels.astype(np.float64)  # OpenCV's types
+        pixels = cv2.resize(np.ascontiguousarray(values), self.resampled_to[::-1], interpolation=cv2.INTER_LINEAR)
+        placement = self.placement.resized(self.pixels.shape, self.resampled_to)
+        return replace(self, pixels=pixels, placement=placement, resampled_to=None)
 
 
 class Expected(Enum):
@@ -145,48 +156,3 @@ def judge(image: np.ndarray) -> tuple[Status, str | None, np.ndarray | None]:
         image = image[:, :, 0]
     # A slice is copied, so that keeping it doesn't keep its volume.
     return Status.SCORED, None, image if image.flags.owndata and image.flags.carray else np.array(image, order="C")
-
-
-def slices(array: np.ndarray, plane: Sequence[int], colour: bool) -> list[np.ndarray]:
-    """Every image that spans the two axes in `plane`. With `colour`, the last axis holds channels."""
-    kept = [*plane, array.ndim - 1] if colour else list(plane)
-    stack = np.moveaxis(array, kept, range(-len(kept), 0))
-    outer = stack.shape[: -len(kept)]
-    if math.prod(outer) > MAX_IMAGES:
-        raise RefusedError(f"it holds more than {MAX_IMAGES:,} images")
-    return [stack[index] for index in np.ndindex(outer)]
-
-
-def usable_plane(shape: Sequence[int], plane: Sequence[int], axes: Iterable[int]) -> tuple[int, ...]:
-    """`plane`, unless its slices are too small while those of the two longest `axes` are not."""
-    longest = sorted(sorted(axes, key=lambda axis: shape[axis])[-2:])
-    too_small = [min(shape[axis] for axis in pair) < MIN_SIDE for pair in (plane, longest)]
-    return tuple(longest if too_small == [True, False] else plane)
-
-
-def other_views(array: np.ndarray, plane: Sequence[int], axes: Iterable[int], colour: bool) -> list[np.ndarray]:
-    """The slices worth scoring in every plane of `axes` but `plane`."""
-    long_axes = [axis for axis in axes if array.shape[axis] >= MIN_SIDE]
-    planes = [pair for pair in combinations(long_axes, 2) if set(pair) != set(plane)]
-    return [view for pair in planes for view in slices(array, pair, colour) if not is_flat(view)]
-
-
-def volume_of(images: list[np.ndarray], extra_views: Sequence[np.ndarray] = ()) -> list[Picture]:
-    frames = len(images) + len(extra_views)
-    return [
-        Picture(image, frames=frames, extra_view=n >= len(images)) for n, image in enumerate([*images, *extra_views])
-    ]
-
-
-def from_frames(frames: list[np.ndarray], options: ReadOptions, may_be_batch: bool = False) -> list[Picture]:
-    """Frames or pages: separate images, or a volume's slices."""
-    alike = len({(frame.shape, frame.dtype) for frame in frames}) == 1
-    if len(frames) == 1 or (may_be_batch and options.format_version > 1 and (not alike or is_batch(frames))):
-        return list(map(Picture, frames))
-    if len(frames) >= MIN_SIDE and alike:
-        plane = usable_plane((len(frames), *frames[0].shape), (1, 2), range(3))
-        if options.all_axes or plane != (1, 2):
-            volume, colour = np.stack(frames), frames[0].ndim == 3
-            views = other_views(volume, plane, range(3), colour) if options.all_axes else []
-            return volume_of(slices(volume, plane, colour), views)
-    return volume_of(frames)

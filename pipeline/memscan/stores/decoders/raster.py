@@ -20,10 +20,10 @@ from memscan.stores.decoders.pixels import (
     Extra,
     RefusedError,
     check_size,
-    from_frames,
     numeric,
     upright,
 )
+from memscan.stores.decoders.volumes import from_frames
 from memscan.stores.items import ReadOptions
 
 _ORIENTATION = 0x0112

@@ -3,6 +3,7 @@
 import io
 import math
 import struct
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,12 @@ from memscan.stores.decoders.pixels import (
     Extra,
     RefusedError,
     check_size,
-    from_frames,
     inverted,
     numeric,
     outside,
     upright,
 )
+from memscan.stores.decoders.volumes import from_frames
 from memscan.stores.items import ReadOptions
 
 _ORIENTATION = 274
@@ -56,7 +57,18 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
             blocks = [(page, page.asarray(squeeze=False, maxworkers=1)) for page in pages]
         frames = [frame for page, block in blocks for frame in _frames(page, block)]
         extras = _extras(file, pages, data) if options.ships else []
-        return Decoded(kind, from_frames(frames, options, may_be_batch=True), extras=extras)
+        return Decoded(
+            kind, from_frames(frames, options, may_be_batch=True, affine=_affine(file, pages[0])), extras=extras
+        )
+
+
+def _affine(file: Any, page: Any) -> np.ndarray:
+    """Only ImageJ says how far apart its pages lie. Others' are taken to be a pixel apart."""
+    if spacing := (file.imagej_metadata or {}).get("spacing"):
+        with suppress(ValueError, TypeError, ZeroDivisionError):
+            across, down = page.resolution  # pixels in a unit
+            return np.diag([float(spacing), 1 / down, 1 / across, 1])
+    return np.eye(4)
 
 
 def _extras(file: Any, pages: list[Any], data: bytes) -> list[Extra]:

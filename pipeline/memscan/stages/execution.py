@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import pyarrow as pa
@@ -16,20 +16,34 @@ from memscan.core.errors import MemscanError
 from memscan.core.progress import Progress
 from memscan.stages.cluster import require_visible
 from memscan.stages.ray_internals import log_folder
+from memscan.stages.resources import cpu_nodes
 from memscan.storage.location import Location
 
 Job = dict[str, Any]  # a row of named columns
 
 _ATTEMPTS = 5
-_BLOCK_BYTES = 8 * 2**20  # a few hundred planes, so that the next stage starts early and little is held
-_TASK_CPUS = 0.6  # a task also waits: for its store, for the shards, and for Ray to hand out the next one
+_BLOCK_BYTES = 16 * 2**20  # some hundreds of planes: Ray Data takes about 0.1 s to follow one task with the next
 _log = logging.getLogger(__name__)
 
 
-def in_tasks(rows: Dataset, function: Callable[..., Any], *arguments: Any, megabytes: int) -> Dataset:
-    """A stage of CPU tasks. Each calls `function(block, *arguments)`, and needs about that much memory."""
-    resources: dict[str, Any] = {"num_cpus": _TASK_CPUS, "memory": megabytes * 2**20, "max_retries": _ATTEMPTS - 1}
-    return map_blocks(rows, function, fn_args=arguments, **resources)
+class Needs(NamedTuple):
+    """What each task of a stage asks of Ray. Neighbouring stages that ask for the same run in one task."""
+
+    cpus: float
+    megabytes: int
+
+
+# A task that feeds another stage keeps its share of a CPU while it waits for that stage, so its share is small.
+FEEDING = Needs(0.15, 500)
+COMPUTING = Needs(0.7, 600)
+
+
+def in_tasks(rows: Dataset, function: Callable[..., Any], *arguments: Any, needs: Needs) -> Dataset:
+    """A stage of CPU tasks, each of which calls `function(block, *arguments)`."""
+    options: dict[str, Any] = {"num_cpus": needs.cpus, "memory": needs.megabytes * 2**20, "max_retries": _ATTEMPTS - 1}
+    if needs == FEEDING:
+        options["compute"] = ray.data.TaskPoolStrategy(size=max(int(sum(cpu_nodes())), 1))
+    return map_blocks(rows, function, fn_args=arguments, **options)
 
 
 def map_blocks(rows: Dataset, function: Any, **options: Any) -> Dataset:
@@ -44,6 +58,8 @@ def from_jobs(jobs: list[Job]) -> Dataset:
     context.enable_progress_bars = context.enable_operator_progress_bars = context.print_on_execution_start = False
     context.target_max_block_size, context.raise_original_map_exception = _BLOCK_BYTES, True
     context.execution_no_progress_timeout_s = -1  # one job can be a very large archive
+    context.op_resource_reservation_ratio = 0  # CPUs kept back for a light stage would stay idle
+    context.per_stage_map_timing = context.verbose_stats_logs = True  # a line for each stage, also within one task
     with ray.data.DataContext.current(context):
         return ray.data.from_items(jobs, override_num_blocks=len(jobs))
 
@@ -64,7 +80,8 @@ def execute(stage: str, dataset: Dataset) -> Iterator[Job]:
         reason = (str(cause).strip().splitlines() or [type(cause).__name__])[-1]
         raise MemscanError(f"the stage '{stage}' failed: {reason} (see {log_folder()})") from error
     if _log.isEnabledFor(logging.INFO):
-        _log.info("Ray Data's statistics for '%s':\n%s", stage, dataset.stats())
+        with ray.data.DataContext.current(dataset.context):
+            _log.info("Ray Data's statistics for '%s':\n%s", stage, dataset.stats())
 
 
 def start_job(folder: Location, name: str) -> bool:
@@ -96,7 +113,7 @@ class Runner:
             return batch.select(["job"])
 
         work.__name__ = stage  # for Ray Data's statistics
-        return self.run(stage, lambda waiting: in_tasks(waiting, work, megabytes=300), jobs)
+        return self.run(stage, lambda waiting: in_tasks(waiting, work, needs=COMPUTING), jobs)
 
     def run(self, stage: str, stages: Callable[[Dataset], Dataset], jobs: Iterable[Job]) -> list[Location]:
         """The result files, in the order of the jobs. `stages` must write each waiting one, named by its `job`."""

@@ -20,7 +20,7 @@ from memscan.reference.parts import describe_part, from_bytes, to_bytes
 from memscan.reference.subjects import Subjects
 from memscan.search.sharded import ShardedIndex
 from memscan.stages import columns
-from memscan.stages.execution import Runner, in_tasks, map_blocks, start_job
+from memscan.stages.execution import COMPUTING, FEEDING, Runner, in_tasks, map_blocks, start_job
 from memscan.stages.network import Embed
 from memscan.stages.plan import Plan
 from memscan.stages.resources import device_of, network_pool
@@ -54,9 +54,9 @@ def embed(runner: Runner, plan: Plan, layouts: Layouts, weights: Weights) -> lis
     results, network = runner.folder / "embed_reference", (weights, plan.input_size, device_of(plan.settings))
 
     def stages(parts: Dataset) -> Dataset:
-        parts = in_tasks(parts, load, layouts, plan.input_size, plan.settings, results, megabytes=300)
+        parts = in_tasks(parts, load, layouts, plan.input_size, plan.settings, results, needs=COMPUTING)
         parts = map_blocks(parts, Embed, fn_constructor_args=network, **network_pool(plan.settings, 1))
-        return in_tasks(parts, write, layouts, results, megabytes=100)
+        return in_tasks(parts, write, layouts, results, needs=FEEDING)
 
     return runner.run(results.name, stages, building.choose_samples(layouts))
 

@@ -24,7 +24,17 @@ from memscan.reference.queries import (
 from memscan.reference.stored import StoredIndex
 from memscan.similarity.alignment import Prepared, prepare
 from memscan.stages import columns
-from memscan.stages.execution import Job, Runner, execute, from_jobs, in_tasks, map_blocks, start_job
+from memscan.stages.execution import (
+    COMPUTING,
+    FEEDING,
+    Job,
+    Runner,
+    execute,
+    from_jobs,
+    in_tasks,
+    map_blocks,
+    start_job,
+)
 from memscan.stages.measured import CONTROLS, RELEASE, MeasuredFiles
 from memscan.stages.network import Describe
 from memscan.stages.plan import Plan
@@ -50,14 +60,14 @@ def measure(
     network = index.weights, plan.input_size, device_of(plan.settings), stored
 
     def stages(jobs: Dataset) -> Dataset:
-        rows = in_tasks(jobs, decode, release, plan.settings, stored, files, megabytes=500)
+        rows = in_tasks(jobs, decode, release, plan.settings, stored, files, needs=FEEDING)
         if context:
             rows = map_blocks(
                 rows, Describe, fn_constructor_args=network, **network_pool(plan.settings, plan.settings.batch_size)
             )
-            rows = in_tasks(rows, retrieve, stored, megabytes=300)
-            rows = in_tasks(rows, verify, stored, megabytes=600)
-        return in_tasks(rows, write, files, megabytes=100)
+            rows = in_tasks(rows, retrieve, stored, needs=COMPUTING)
+            rows = in_tasks(rows, verify, stored, needs=COMPUTING)
+        return in_tasks(rows, write, files, needs=COMPUTING)
 
     jobs: list[Job] = [
         {"job": f"{CONTROLS}{start:07d}", "inputs": json.dumps(controls[start : start + _CONTROLS_PER_JOB]).encode()}

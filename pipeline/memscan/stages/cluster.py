@@ -32,7 +32,7 @@ PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # binds to loopback, on Linux too
     "RAY_AUTH_MODE": "token",  # other users of the machine can reach loopback
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_idle_worker_killing_time_threshold_ms": "60000",  # a worker takes seconds to start, and Ray would end it after one
+    "RAY_idle_worker_killing_time_threshold_ms": "60000",  # or Ray ends an idle worker, slow to start, in 1 s
 }
 _TOKEN = secrets.token_hex(32)  # one for the life of the process, since Ray caches it
 _OBJECT_STORE_BYTES_PER_CPU = 256 * 2**20  # only batches pass through it

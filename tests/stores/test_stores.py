@@ -188,13 +188,42 @@ def test_manifests(read_all, tmp_path, name):
     [
         ("path,subject\na,1\na,2", "row 3: a is listed with two subjects"),
         ("path,subject\n,1", "row 2: the path is empty"),
-        ("name\na", "no column is named 'path'"),
+        ("name\nm.csv", r"no column is named 'path', and row 1 \('name'\) is not a path"),
+        ("m.csv,P1\nm.csv,P2", "add a header"),
         ("path\nhttps://user:word@example.invalid/a.png", "https:// is not supported"),
     ],
 )
 def test_bad_manifests(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         list_store(open_store(write(tmp_path, {"m.csv": text.encode()}) / "m.csv"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gone.png\na 1\nb, c.png\n#d/e.png",
+        '\ufeff# fold 1\r\n\r\n"gone.png"\r\n a 1 \r\n"b, c.png",\r\n#d/e.png\r\nTotal: 4 images\r\n',
+        "gone.png 0\na 1 12\nb, c.png\t1\n#d/e.png\n4 files",
+    ],
+)
+def test_a_list_of_paths_needs_no_header(read_all, tmp_path, text):
+    write(tmp_path, {"train.txt": text.encode(), "a 1": A, "b, c.png": B, "#d/e.png": C})
+    assert hashes(read_all(tmp_path / "train.txt")) == {
+        "gone.png": "unreadable",
+        "a 1": A,
+        "b, c.png": B,
+        "#d/e.png": C,
+    }
+
+
+def test_placeholders_are_no_subjects_and_totals_no_paths(read_all, tmp_path):
+    subjects = {"a": "N/A", "b": "unknown", "c": "#N/A", "d": "-", "e": "Not available", "f": "0", "sum": "Nancy"}
+    rows = ["path,subject", "f,?", *map(",".join, subjects.items()), "Subtotal,3", "7,Total", ",TOTAL:"]
+    write(tmp_path, dict.fromkeys(subjects, A) | {"list.csv": "\n".join(rows).encode()})
+    found = {id: item.subject for id, item in read_all(tmp_path / "list.csv").items()}
+    assert found == {id: id for id in "abcde"} | {"f": "0", "sum": "Nancy"}
+    write(tmp_path, {"x.parquet": parquet({"image": [A, A], "subject": ["n/a", "0"]})})
+    assert [item.subject for item in read_all(tmp_path / "x.parquet").values()] == ["x.parquet#0", "0"]
 
 
 def test_dicom_subjects(read_all, tmp_path):

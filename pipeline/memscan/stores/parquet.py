@@ -14,7 +14,7 @@ from memscan.stores.content.numbers import MIN_NUMBERS
 from memscan.stores.decoders import npy
 from memscan.stores.entry import Entry, Request
 from memscan.stores.items import Status
-from memscan.stores.tables import SUBJECT_NAMES, find_columns
+from memscan.stores.tables import SUBJECT_NAMES, find_columns, subject_in
 
 _BATCH_BYTES = 16 * 2**20
 _BATCH_ROWS = 64
@@ -123,7 +123,7 @@ def cells(name: str, file: pq.ParquetFile, request: Request) -> Iterator[Entry]:
 
 
 def _row(name: str, row: int, values: list[tuple[str, Any]], subject: Any) -> Iterator[Entry]:
-    subject = None if subject is None else str(subject).strip() or None
+    subject = subject_in(subject)
     found = [
         (f"{name}/{ids.escape(column)}{place}#{row}" if index or place else f"{name}#{row}", data)
         for index, (column, value) in enumerate(values)

@@ -11,13 +11,8 @@ from memscan.storage.location import Location
 from memscan.stores import globs, ids
 from memscan.stores.ahead import map_ahead
 from memscan.stores.items import Listed
-from memscan.stores.tables import SUBJECT_NAMES, read_table
+from memscan.stores.manifests import MANIFEST_SUFFIXES, manifest_rows
 from memscan.stores.walk import walk
-
-PATH_NAMES = (
-    *("path", "file_path", "filepath", "image_path", "img_path", "relative_path", "uri"),
-    *("file", "file_name", "filename", "image", "image_file", "paths", "files"),
-)
 
 
 @dataclass(frozen=True)
@@ -40,7 +35,7 @@ class Store:
         if self.kind == "glob" and globs.WILDCARD.search(self._pattern):
             return walk(self.base, self._pattern)
         if self.kind == "manifest":
-            rows = ids.escape_sorted(self._manifest_rows())
+            rows = ids.escape_sorted(manifest_rows(self.root, self._exists))
         else:  # a shard that braces name is expected, so a missing one is listed and becomes a gap
             names = globs.expand_braces(self._pattern) if self.kind == "glob" else [self.root.name]
             rows = ((ids.escape(name), None) for name in names)
@@ -57,17 +52,8 @@ class Store:
             else:
                 yield listed
 
-    def _manifest_rows(self) -> Iterator[tuple]:
-        import polars as pl
-
-        table = read_table(self.root, {"path": PATH_NAMES, "subject": SUBJECT_NAMES}, ["path"])
-        if (pathless := table.filter(pl.col("path").is_null())).height:
-            raise InputError(f"{self.root}, row {pathless['row'][0]}: the path is empty")
-        table = table.sort("path", "row")
-        repeat = pl.col("path").eq_missing(pl.col("path").shift())
-        if (clash := table.filter(repeat & pl.col("subject").ne_missing(pl.col("subject").shift()))).height:
-            raise InputError(f"{self.root}, row {clash['row'][0]}: {clash['path'][0]} is listed with two subjects")
-        return table.filter(~repeat).select("path", "subject").iter_rows()
+    def _exists(self, path: str) -> bool:
+        return self.locate(ids.escape(path)).exists()
 
     def locate(self, file: str) -> Location:
         """Where a listed file lies."""
@@ -109,7 +95,7 @@ def open_store(spec: "str | Path | Location") -> Store:
 def _is_manifest(file: Location) -> bool:
     if file.stat() is None:
         raise InputError(f"{file} is neither a file nor a folder")
-    if file.name.lower().endswith((".csv", ".tsv", ".txt")):
+    if file.name.lower().endswith(MANIFEST_SUFFIXES):
         return True
     with file.open_read() as stream:
         if stream.read(4) != b"PAR1":

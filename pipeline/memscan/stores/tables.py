@@ -4,12 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, TextIO
 
 from memscan.core.errors import InputError
 from memscan.storage.location import Location
+from memscan.stores.identifiers.words import is_placeholder
 
 if TYPE_CHECKING:
     import polars as pl
@@ -18,8 +20,14 @@ SUBJECT_NAMES = ("subject", "subject_id", "patient", "patient_id", "participant"
 DELIMITERS = ",;\t|"
 HEADER_LINES = 50  # the header is looked for in this many lines
 _BATCH = 65_536
+_NOBODY = re.compile(r"unk|missing|nil|tbd|nat|n\.?d\.?|not[\W_]*(available|applicable|known|given|specified)", re.I)
+_PARQUET = b"PAR1"
 
 Columns = Mapping[str, Collection[str]]
+
+
+class NoHeaderError(InputError):
+    """No row of a table names the columns that it needs."""
 
 
 def read_table(
@@ -33,23 +41,29 @@ def read_table(
     """
     import polars as pl
 
-    location = Location.of(location)
-    try:
-        with location.open_read() as stream:
-            is_parquet = stream.read(4) == b"PAR1"
-            stream.seek(0)
-            read = _read_parquet if is_parquet else _read_joined if joined else _read_text
-            table = read(stream, columns, required)
-    except FileNotFoundError:
-        raise InputError(f"{location} doesn't exist") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{location} is not UTF-8 text: save it as 'CSV UTF-8'") from None
-    except (ValueError, OSError, csv.Error, pl.exceptions.PolarsError) as error:
-        raise InputError(f"{location}: {str(error).splitlines()[0]}") from error
+    with _reading(Location.of(location)) as stream:
+        read = _read_parquet if _is_parquet(stream) else _read_joined if joined else _read_text
+        table = read(stream, columns, required)
     cells = {name: pl.col(name).str.strip_chars() if name in table else pl.lit(None, pl.String) for name in columns}
     return table.select("row", **{name: pl.when(cell != "").then(cell) for name, cell in cells.items()}).select(
         *columns, "row"
     )
+
+
+def read_lines(location: Location) -> "pl.DataFrame":
+    """Each `line` of a text file that isn't empty, trimmed, and its `row`. A Parquet file has none."""
+    import polars as pl
+
+    with _reading(location) as stream:
+        lines = [] if _is_parquet(stream) else list(io.TextIOWrapper(stream, encoding="utf-8-sig"))
+    table = pl.DataFrame({"line": lines}, {"line": pl.String}).with_columns(row=pl.int_range(1, pl.len() + 1))
+    return table.with_columns(pl.col("line").str.strip_chars()).filter(pl.col("line").str.contains("[^,;\\s]"))
+
+
+def subject_in(cell: object) -> str | None:
+    """None for a cell such as `N/A` or `unknown`. Unlike a PatientID of 0, a table's subject 0 is somebody."""
+    text = "" if cell is None else str(cell).strip()
+    return text if text.isdecimal() or not (is_placeholder(text) or _NOBODY.fullmatch(text)) else None
 
 
 def find_columns(header: Sequence[str], columns: Columns) -> dict[str, int]:
@@ -65,13 +79,36 @@ def find_columns(header: Sequence[str], columns: Columns) -> dict[str, int]:
     return positions
 
 
+@contextmanager
+def _reading(location: Location) -> Iterator[BinaryIO]:
+    import polars as pl
+
+    try:
+        with location.open_read() as stream:
+            yield stream
+    except FileNotFoundError:
+        raise InputError(f"{location} doesn't exist") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{location} is not UTF-8 text: save it as 'CSV UTF-8'") from None
+    except NoHeaderError as error:
+        raise NoHeaderError(f"{location}: {error}") from None
+    except (ValueError, OSError, csv.Error, pl.exceptions.PolarsError) as error:
+        raise InputError(f"{location}: {str(error).splitlines()[0]}") from error
+
+
+def _is_parquet(stream: BinaryIO) -> bool:
+    start = stream.read(len(_PARQUET))
+    stream.seek(0)
+    return start == _PARQUET
+
+
 def _plain(title: str) -> str:
     return re.sub(r"[\W_]", "", title).casefold()
 
 
-def _no_header(columns: Columns, required: Collection[str], found: Collection[str]) -> ValueError:
+def _no_header(columns: Columns, required: Collection[str], found: Collection[str]) -> NoHeaderError:
     missing = next((name for name in required if name not in found), next(iter(columns)))
-    return ValueError(f"no column is named '{missing}'")
+    return NoHeaderError(f"no column is named '{missing}'")
 
 
 def _read_parquet(stream: BinaryIO, columns: Columns, required: Collection[str]) -> "pl.DataFrame":

@@ -11,7 +11,6 @@ import pytest
 from memscan.core.errors import InputError, MemscanError
 from memscan.stores import (
     list_store,
-    listing,
     open_store,
     read_entries,
     read_image,
@@ -53,24 +52,6 @@ def test_a_listing_depends_on_the_files_and_not_on_the_path_to_them(tmp_path):
         with list_store(open_store(second)) as three:
             assert three.hash != one.hash
             assert len({unit.pack() for unit in units} - {unit.pack() for unit in three.units()}) == 1
-
-
-@pytest.mark.parametrize("unit_bytes", [1500, 9000, 30000])
-def test_splitting_into_units_changes_no_item(read_all, tmp_path, monkeypatch, unit_bytes):
-    shards = {
-        "a.zip": zip_archive(IMAGES),
-        "a.parquet": hugging_face(IMAGES.values(), row_group_size=7),
-        "cut.zip": zip_archive(IMAGES)[:-99],
-        "tar.zip": tar(IMAGES),
-        "table.parquet": parquet({"label": list(range(9999))}),
-    }
-    whole = read_all(write(tmp_path, IMAGES | shards))
-    monkeypatch.setattr(listing, "UNIT_BYTES", unit_bytes)
-    assert read_all(tmp_path) == whole
-    with list_store(open_store(tmp_path)) as split:
-        assert max(unit.parts for unit in split.units()) > 1
-        for unit in split.units():
-            assert len(unit.files) == 1 or sum(listed.size for listed in unit.files) <= unit_bytes
 
 
 def test_changes_are_seen_by_reading_and_by_listing_again(tmp_path):

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from memscan.core import schemas
 from memscan.similarity.planes import Plane, to_planes
 from memscan.stores import Item, Status
+from memscan.stores.batch_rows import with_settled_ids
 from memscan.stores.identifiers.words import digest_of, normalized
 from memscan.stores.items import COLUMN, CONTAINER
 
@@ -70,12 +71,15 @@ def to_parquet(rows: list[dict[str, Any]], schema: pl.Schema) -> bytes:
 
 
 def in_chunks(tables: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Join small tables until they are worth a pass. No table is split, so a file's rows stay together."""
+    """Join small tables until they are worth a pass. An entry's rows stay together, though several jobs read them."""
     held: list[pl.DataFrame] = []
+    rows = 0
     for table in tables:
-        held.append(table)
-        if sum(map(len, held)) >= _CHUNK_ROWS:
-            yield pl.concat(held, rechunk=True)
-            held = []
+        if rows >= _CHUNK_ROWS and len(table) and table["entry"][0] != held[-1]["entry"][-1]:
+            yield with_settled_ids(pl.concat(held, rechunk=True))
+            held, rows = [], 0
+        if len(table) or not held:
+            held.append(table)
+            rows += len(table)
     if held:
-        yield pl.concat(held, rechunk=True)
+        yield with_settled_ids(pl.concat(held, rechunk=True))

@@ -13,6 +13,7 @@ from memscan.reference.parts import Arrays, from_bytes
 from memscan.search.regions import Codebook
 from memscan.similarity.planes import Plane, unpack_planes
 from memscan.storage.location import Location
+from memscan.stores.ahead import map_ahead
 
 TABLES, PLANES, DESCRIPTORS = "tables", "planes", "descriptors"
 HEADS, PEOPLE = "heads.npz", "people.npz"
@@ -40,7 +41,7 @@ class Layout:
 
     def tables(self) -> Iterator[pl.DataFrame]:
         """The decoded items in order, some units at a time."""
-        tables = in_chunks(pl.read_parquet(self._bytes(table_name(unit))) for unit in range(self.units))
+        tables = in_chunks(map(pl.read_parquet, map_ahead(self._bytes, map(table_name, range(self.units)))))
         return (
             pl.concat([DECODED.to_frame(), table], how="diagonal") for table in tables
         )  # format 1 has fewer columns

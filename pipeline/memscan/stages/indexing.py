@@ -26,6 +26,7 @@ from memscan.stages.plan import Plan
 from memscan.stages.resources import device_of, network_pool
 from memscan.storage.location import Location
 from memscan.stores import Store, Unit, read_unit
+from memscan.stores.ahead import map_ahead
 from memscan.verdict.context import RealImages
 from memscan.verdict.people import find_links, group_people
 
@@ -39,12 +40,13 @@ def decode_real_images(runner: Runner, plan: Plan, folder: Location) -> Layouts:
     folders = {"reference": folder, "holdout": folder / HOLDOUT}
     stores = {side: plan.listings[side].store for side in folders if side in plan.listings}
     jobs = ({"side": side, "unit": unit.pack()} for side in stores for unit in plan.listings[side].units())
-    results = iter(runner.map("read_reference", partial(_read, stores, folders, plan.settings), jobs, decodes=True))
+    written = runner.map("read_reference", partial(_read, stores, folders, plan.settings), jobs, decodes=True)
+    results = map_ahead(Location.read_bytes, written)
     layouts = (
         {"reference": replace(plan.index.layout, folder=folder, decoded_in=plan.index.folder)} if plan.index else {}
     )
     for side in stores:
-        units = [json.loads(next(results).read_bytes()) for _ in range(plan.listings[side].unit_count)]
+        units = [json.loads(next(results)) for _ in range(plan.listings[side].unit_count)]
         layouts[side] = Layout(folders[side], len(units), {part: rows for unit in units for part, rows in unit.items()})
     return {side: layout for side, layout in layouts.items() if layout.rows or side == "reference"}
 
@@ -108,7 +110,7 @@ def group_repeats(runner: Runner, layouts: Layouts, shards: Mapping[str, Sharded
     same_scan = {}
     for side, layout in layouts.items():
         own = (result for job, result in zip(jobs, results, strict=True) if job["side"] == side)
-        links = pl.concat(pl.read_parquet(result.read_bytes()) for result in own)
+        links = pl.concat(map(pl.read_parquet, map_ahead(Location.read_bytes, own)))
         people, same_scan[side] = group_people(facts[side]["people"], links)
         building.store_people(layout, facts[side], people)
     return same_scan["reference"]

@@ -13,6 +13,7 @@ from memscan.reference.items import in_chunks
 from memscan.reference.queries import MEASUREMENTS
 from memscan.stages.execution import Job
 from memscan.storage.location import Location
+from memscan.stores.ahead import map_ahead
 
 CONTROLS, RELEASE = "controls", "release"  # the start of a job's name
 
@@ -61,11 +62,14 @@ class MeasuredFiles:
 
     def _tables(self, kind: str) -> Iterator[pl.DataFrame]:
         """One for each job. A retry may have written a row twice."""
-        for job, spans in sorted(self._spans("rows").items()):
-            if job.startswith(kind):
-                files = (self.folder / f"{job}.{first}.{end}.rows" for first, end in spans)
-                rows = pl.concat(pl.read_parquet(file.read_bytes()) for file in files)
-                yield rows.unique("position", keep="first").sort("position").drop("position")
+
+        def read(job: str) -> pl.DataFrame:
+            files = (self.folder / f"{job}.{first}.{end}.rows" for first, end in spans[job])
+            rows = pl.concat(pl.read_parquet(file.read_bytes()) for file in files)
+            return rows.unique("position", keep="first").sort("position").drop("position")
+
+        spans = self._spans("rows")
+        return map_ahead(read, sorted(job for job in spans if job.startswith(kind)))
 
     def _spans(self, suffix: str) -> defaultdict[str, list[tuple[int, int]]]:
         spans = defaultdict(list)

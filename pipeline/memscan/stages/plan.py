@@ -158,7 +158,9 @@ def make_plan(
         raise InputError("verify = false needs a trained model, whose thresholds then label the pairs")
     with ExitStack() as stack:
         listings = {
-            name: stack.enter_context(list_store(store, None if name == "synthetic" else settings.subject_pattern))
+            name: stack.enter_context(
+                list_store(store, None if name == "synthetic" else settings.subject_pattern, settings.max_pixels)
+            )
             for name, store in opened.items()
         }
         yield Plan(settings, weights, listings, stored)

@@ -2,15 +2,14 @@
 
 import hashlib
 import io
-import posixpath
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 from memscan.core.errors import MemscanError
-from memscan.stores import ids, tars
+from memscan.stores import batch_rows, tars, zips
 from memscan.stores.decoders import sniff
-from memscan.stores.entry import Entry, Request
+from memscan.stores.entry import Entry, Request, Share
 from memscan.stores.items import CONTAINER, Status, Text
 
 MAX_NESTING = 3
@@ -20,23 +19,24 @@ MAX_UNKNOWN_BYTES = 256 * 2**20  # a larger entry is loaded only if it starts li
 
 def entries(name: str, stream: IO[bytes], size: int, request: Request) -> Iterator[Entry]:
     """At least one entry, unless the request narrows them. `stream` must be seekable."""
-    head = stream.read(sniff.HEAD_BYTES)
-    kind = sniff.container(head, stream)
-    if kind is None:
-        if request.part == 0:
+    if request.share:
+        kind, about = request.share.kind, list(request.share.about)
+        found = _shared(name, stream, size, request, request.share, about)
+    else:
+        head = stream.read(sniff.HEAD_BYTES)
+        if not (kind := sniff.container(head, stream) or ""):
             yield _load(name, head, stream, size, request)
-        return
-    if request.depth >= MAX_NESTING:
-        yield Entry(name, None, f"archives nested more than {MAX_NESTING} deep", format=kind)
-        return
-    if kind == "tar" and request.part:
-        return
-    stream.seek(0)
+            return
+        if request.depth >= MAX_NESTING:
+            yield Entry(name, None, f"archives nested more than {MAX_NESTING} deep", format=kind)
+            return
+        stream.seek(0)
+        about = [gzip_text(head)]
+        found = _READERS[kind](name, stream, size, request, about)
     count, held = 0, None
-    about = [Text(f"{CONTAINER}gzip header", sniff.gzip_header(head).decode(errors="replace"))]
     try:
         # What a container says of itself goes with its last entry, so each is held until the next is found.
-        for entry in _READERS[kind](name, stream, size, request, about):
+        for entry in found:
             count += 1
             if held:
                 yield held
@@ -46,29 +46,19 @@ def entries(name: str, stream: IO[bytes], size: int, request: Request) -> Iterat
     except Exception as error:  # archive libraries raise errors of many kinds on damaged input
         if held:
             yield held
-        # Every part meets the same damaged directory, and only the first reports it.
-        if request.part == 0 or _directory_opens(kind, stream):
-            reason = f"a truncated or damaged {kind} file: {count} entries were read ({type(error).__name__})"
-            entry_name = f"{name}/part-{request.part}" if request.part else name
-            yield _whole(entry_name, stream, size, reason, Status.UNREADABLE, kind)
+        reason = f"a truncated or damaged {kind} file: {count} entries were read ({type(error).__name__})"
+        entry_name = f"{name}/part-{request.part}" if request.part else name
+        yield _whole(entry_name, stream, size, reason, Status.UNREADABLE, kind)
         return
-    if count == 0 and request.part == 0 and request.wanted is Request.wanted:
+    if count == 0 and not request.share and request.wanted is Request.wanted:
         held = _whole(name, stream, size, f"an empty {kind} file", Status.SKIPPED, kind)
     if held:
-        held.texts += [text for text in about if text.text.strip() and request.options.ships and request.part == 0]
+        held.texts += [text for text in about if text.text.strip() and request.options.ships]
         yield held
 
 
-def _directory_opens(kind: str, stream: IO[bytes]) -> bool:
-    from memscan.stores import parquet
-
-    try:
-        (zipfile.ZipFile if kind == "zip" else parquet.open_file)(stream)
-    except MemscanError:
-        raise
-    except Exception:
-        return False
-    return True
+def gzip_text(head: bytes) -> Text:
+    return Text(f"{CONTAINER}gzip header", sniff.gzip_header(head).decode(errors="replace"))
 
 
 def _load(name: str, head: bytes, stream: IO[bytes], size: int, request: Request) -> Entry:
@@ -77,7 +67,7 @@ def _load(name: str, head: bytes, stream: IO[bytes], size: int, request: Request
         limit = min(limit, MAX_UNKNOWN_BYTES)
     if size > limit:
         return Entry(name, None, f"{size:,} bytes, over the limit of {limit:,} for a file of its kind")
-    return Entry(name, head if len(head) < sniff.HEAD_BYTES else head + stream.read(size))
+    return Entry(name, head if len(head) < sniff.HEAD_BYTES else head + stream.read(max(size - len(head), 0)))
 
 
 def _whole(name: str, stream: IO[bytes], size: int, reason: str, status: Status, kind: str) -> Entry:
@@ -93,66 +83,95 @@ def _whole(name: str, stream: IO[bytes], size: int, reason: str, status: Status,
 
 def _member(name: str, stream: IO[bytes], size: int, request: Request) -> Iterator[Entry]:
     """A member is read once, in sequence, and opened in turn if it is an archive."""
-    entry = _load(name, stream.read(sniff.HEAD_BYTES), stream, size, request)
+    entry = _load(name, stream.read(min(sniff.HEAD_BYTES, size)), stream, size, request)
     if entry.data is not None and sniff.container(entry.data[: sniff.HEAD_BYTES], io.BytesIO(entry.data)):
         return entries(name, io.BytesIO(entry.data), len(entry.data), request.inner())
     return iter([entry])
 
 
+def _shared(
+    name: str, stream: IO[bytes], size: int, request: Request, share: Share, about: list[Text]
+) -> Iterator[Entry]:
+    if share.batch:
+        yield from _batch_rows(name, stream, size, request, share)
+    elif share.kind == "tar":
+        unpacked = sniff.unpacked(stream) if share.packed else stream
+        for member, span in share.members:
+            unpacked.seek(span.offset)
+            yield from _member(f"{name}/{member}", unpacked, span.size, request)
+        yield from _links(name, share.links)
+    elif share.kind == "zip":
+        yield from _zip_members(name, stream, share.members, request)
+    else:
+        yield from _parquet(name, stream, size, request, about)
+
+
+def _batch_rows(name: str, stream: IO[bytes], size: int, request: Request, share: Share) -> Iterator[Entry]:
+    assert share.batch
+    member, header = share.members[0] if share.members else ("", None)
+    if not batch_rows.is_within_limits(share.batch.header, header.file_size if header else size, request.options):
+        if share.rows.start == 0:  # it is refused once, as a whole
+            yield from (
+                _zip_members(name, stream, share.members, request) if header else _member(name, stream, size, request)
+            )
+    elif not header:
+        yield batch_rows.entry_of(name, stream, 0, share.batch, share.rows)
+    elif share.packed:
+        with zips.reader(stream).open(header) as content:
+            yield batch_rows.entry_of(f"{name}/{member}", content, 0, share.batch, share.rows)
+    else:
+        yield batch_rows.entry_of(f"{name}/{member}", stream, zips.data_offset(stream, header), share.batch, share.rows)
+
+
 def _tar(name: str, stream: IO[bytes], size: int, request: Request, about: list[Text]) -> Iterator[Entry]:
-    names, files, links = ids.MemberNames(), set(), []
-    notes: dict[str, None] = {}
-    for header, content in tars.members(stream):
-        notes |= dict.fromkeys(tars.notes(header))
-        if header.isdir():
+    directory = tars.Directory()
+    for member, header, archive in directory.files(stream):
+        if not request.wanted(entry := f"{name}/{member}"):
             continue
-        member = f"{name}/{names.add(header.name)}"
-        if header.issym() or header.islnk():
-            links.append((member, tars.link_target(header)))
-            continue
-        files.add(posixpath.normpath(header.name))
-        if not request.wanted(member):
-            continue
-        if content is None:
-            yield Entry(member, b"", "not a regular file")
+        if (content := archive.extractfile(header)) is None:
+            yield Entry(entry, b"", "not a regular file")
         else:
-            yield from _member(member, content, header.size, request)
-    about.append(Text(f"{CONTAINER}tar headers", "\n".join(notes)))
-    for member, target in links:
-        if target in files:
-            yield Entry(member, b"", "a link to another member, which is read", Status.SKIPPED, "link")
+            yield from _member(entry, content, header.size, request)
+    about.append(directory.text())
+    yield from _links(name, directory.links())
+
+
+def _links(name: str, links: Iterable[tuple[str, bool]]) -> Iterator[Entry]:
+    for member, leads_inside in links:
+        if leads_inside:
+            yield Entry(f"{name}/{member}", b"", "a link to another member, which is read", Status.SKIPPED, "link")
         else:
-            yield Entry(member, b"", "a link to something that is not a file of this archive", format="link")
+            yield Entry(
+                f"{name}/{member}", b"", "a link to something that is not a file of this archive", format="link"
+            )
 
 
 def _zip(name: str, stream: IO[bytes], size: int, request: Request, about: list[Text]) -> Iterator[Entry]:
-    with zipfile.ZipFile(stream) as archive:
-        headers = [header for header in archive.infolist() if header.file_size or not header.is_dir()]
-        if any(header.filename.endswith("/data.pkl") for header in headers):
-            if request.part == 0:
-                yield _whole(name, stream, size, "a PyTorch file, which isn't opened", Status.UNREADABLE, "pytorch")
-            return
-        comments = b"\n".join([archive.comment, *(header.comment for header in archive.infolist() if header.comment)])
-        folders = [header.filename for header in archive.infolist() if header.is_dir()]
-        about.append(Text(f"{CONTAINER}zip directory", "\n".join([comments.decode(errors="replace"), *folders])))
-        names, share = ids.MemberNames(), request.share(len(headers))
-        for index, header in enumerate(sorted(headers, key=lambda header: header.header_offset)):
-            member = f"{name}/{names.add(header.filename)}"
-            if index not in share or not request.wanted(member):
-                continue
-            try:
-                with archive.open(header) as content:
-                    found = _member(member, content, header.file_size, request)
-            except MemscanError:
-                raise
-            except Exception as error:
-                cause = (
-                    "encrypted"
-                    if header.flag_bits & _ZIP_ENCRYPTED
-                    else f"damaged or oddly compressed ({type(error).__name__})"
-                )
-                found = iter([Entry(member, None, f"a zip member that is {cause}")])
-            yield from found
+    members, text = zips.directory(stream)
+    if zips.is_pytorch(members):
+        yield _whole(name, stream, size, "a PyTorch file, which isn't opened", Status.UNREADABLE, "pytorch")
+        return
+    about.append(text)
+    yield from _zip_members(name, stream, members, request)
+
+
+def _zip_members(
+    name: str, stream: IO[bytes], members: Iterable[tuple[str, zipfile.ZipInfo]], request: Request
+) -> Iterator[Entry]:
+    archive = zips.reader(stream)
+    for member, header in members:
+        if not request.wanted(entry := f"{name}/{member}"):
+            continue
+        try:
+            with archive.open(header) as content:
+                found = _member(entry, content, header.file_size, request)
+        except MemscanError:
+            raise
+        except Exception as error:
+            damage = f"damaged or oddly compressed ({type(error).__name__})"
+            cause = "encrypted" if header.flag_bits & _ZIP_ENCRYPTED else damage
+            found = iter([Entry(entry, None, f"a zip member that is {cause}")])
+        yield from found
 
 
 def _parquet(name: str, stream: IO[bytes], size: int, request: Request, about: list[Text]) -> Iterator[Entry]:
@@ -160,10 +179,11 @@ def _parquet(name: str, stream: IO[bytes], size: int, request: Request, about: l
 
     file = parquet.open_file(stream)
     columns = parquet.image_columns(file)
-    about += parquet_text.metadata(file)
+    rows = request.share.rows if request.share else None
     if columns:
-        yield from parquet.cells(name, file, request)
-    if request.part == 0:
+        yield from parquet.cells(name, file, request, rows)
+    if rows is None or rows.stop == file.metadata.num_rows:
+        about += parquet_text.metadata(file)
         if reason := parquet_text.hidden_picture(file, columns):
             yield _whole(name, stream, size, reason, Status.UNREADABLE, "parquet")
         elif not columns:

@@ -1,7 +1,7 @@
 """What listing and reading hand to the rest of memscan."""
 
-import json
 import math
+import pickle
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -87,23 +87,32 @@ class Identifier(NamedTuple):
     value: str
 
 
+class BatchRows(NamedTuple):
+    """Some rows of an .npy batch, and what the whole batch says about how to read them."""
+
+    first: int
+    length: int
+    fill: tuple[float, float] | None  # its least and greatest finite values, if it has others
+    channels_first: bool
+
+
 @dataclass(frozen=True)
 class Unit:
-    """Some files, or the `part`-th of `parts` shares of one large zip or Parquet file. A share may be empty."""
+    """Some files, or the `part`-th of `parts` shares of one large archive, Parquet file or batch."""
 
     number: int
     files: list[Listed]
     part: int = 0
     parts: int = 1
+    share: bytes = b""  # a packed Share
 
     def pack(self) -> bytes:
         """Compressed, since a driver holds every unit of a store of millions of files."""
-        return zlib.compress(json.dumps([self.number, self.files, self.part, self.parts]).encode(), 1)
+        return zlib.compress(pickle.dumps(self), 1)
 
     @classmethod
     def unpack(cls, packed: bytes) -> "Unit":
-        number, files, part, parts = json.loads(zlib.decompress(packed))
-        return cls(number, list(map(Listed._make, files)), part, parts)
+        return pickle.loads(zlib.decompress(packed))
 
 
 @dataclass
@@ -145,6 +154,7 @@ class ReadOptions:
     isolated: bool = False
     sizes: Sequence[Sequence[int]] = ()  # the heights and widths that a flattened batch may have had
     format_version: int = 2  # of the report whose ids are wanted
+    rows: BatchRows | None = None  # if the bytes hold only these rows of a batch
 
     @property
     def ships(self) -> bool:

@@ -7,29 +7,33 @@ import re
 import tempfile
 import zlib
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Self
 
 from memscan.core.errors import InputError
 from memscan.storage.location import Location
+from memscan.stores import splitting
+from memscan.stores.ahead import map_ahead
 from memscan.stores.decoders.text import TEXT_SUFFIXES
-from memscan.stores.items import Listed, Unit
+from memscan.stores.items import MAX_PIXELS, Listed, ReadOptions, Unit
 from memscan.stores.reading import read_unit
+from memscan.stores.sources import open_sources
 from memscan.stores.store import Store
 
-UNIT_BYTES = 64 * 2**20
-MIN_UNIT_FILES, MAX_UNIT_FILES = 8, 512
-SPLIT_SUFFIXES = (".zip", ".parquet")  # these can be entered in the middle
-SHARD_SUFFIXES = (*SPLIT_SUFFIXES, ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
+_INDEXED_SUFFIXES = (".zip", ".npz", ".parquet")  # these have a directory, so a look at one costs little
+SHARD_SUFFIXES = (".zip", ".parquet", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _FEWEST_UNITS = 16  # where there are files enough, so that a small store still spreads over the cores
+_ENOUGH_SHARDS = 32  # so many keep the cores busy, and going through each first would cost more than it saves
 _BATCH = 4096
 
 
 class Listing:
     """The files of a store at one moment, kept in a temporary file that has no name."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, max_pixels: int = MAX_PIXELS) -> None:
         self.store, self.files, self.bytes = store, 0, 0
+        self._options = ReadOptions(max_pixels=max_pixels)
         self._spans: list[tuple[int, int]] = []
         digest, found = hashlib.sha256(), store.files()
         with Location(tempfile.gettempdir()).failing("write the listing in"):
@@ -44,7 +48,6 @@ class Listing:
                 self.bytes += sum(listed.size for listed in batch)
             self._spool.flush()
         self.hash = digest.hexdigest()
-        self.unit_count = sum(1 for _ in self.units())
 
     def __iter__(self) -> Iterator[Listed]:
         for span in self._spans:
@@ -53,23 +56,44 @@ class Listing:
     def units(self) -> Iterator[Unit]:
         return (Unit(number, *group) for number, group in enumerate(self._groups()))
 
-    def _groups(self) -> Iterator[tuple[list[Listed], int, int]]:
-        most = min(max(self.files // _FEWEST_UNITS, MIN_UNIT_FILES), MAX_UNIT_FILES)
+    @cached_property
+    def unit_count(self) -> int:
+        return sum(1 for _ in self._groups())
+
+    def _groups(self) -> Iterator[tuple[list[Listed], int, int, bytes]]:
+        most = min(max(self.files // _FEWEST_UNITS, splitting.MIN_UNIT_IMAGES), splitting.MAX_UNIT_IMAGES)
         group: list[Listed] = []
         size = 0
         for listed in self:
-            name = listed.file.lower()
-            if listed.size > UNIT_BYTES // 2 or name.endswith(SHARD_SUFFIXES):
-                parts = max(1, round(listed.size / UNIT_BYTES)) if name.endswith(SPLIT_SUFFIXES) else 1
-                yield from (([listed], part, parts) for part in range(parts))
-                continue
-            if len(group) == most or size + listed.size > UNIT_BYTES:
-                yield group, 0, 1
-                group, size = [], 0
-            group.append(listed)
-            size += listed.size
+            if shares := self._shares.get(listed.file):
+                yield from (([listed], part, len(shares), share) for part, share in enumerate(shares))
+            elif listed.size > splitting.UNIT_BYTES // 2 or listed.file.lower().endswith(SHARD_SUFFIXES):
+                yield [listed], 0, 1, b""
+            else:
+                if len(group) == most or size + listed.size > splitting.UNIT_BYTES:
+                    yield group, 0, 1, b""
+                    group, size = [], 0
+                group.append(listed)
+                size += listed.size
         if group:
-            yield group, 0, 1
+            yield group, 0, 1, b""
+
+    @cached_property
+    def _shares(self) -> dict[str, list[bytes]]:
+        """Of the files that are too much for one job."""
+        large = [
+            listed
+            for listed in self
+            if listed.size >= max(splitting.MIN_SPLIT_BYTES, self.bytes / _ENOUGH_SHARDS)
+            or (listed.size > splitting.UNIT_BYTES and listed.file.lower().endswith(_INDEXED_SUFFIXES))
+        ]
+        return {listed.file: shares for listed, shares in zip(large, map_ahead(self._split, large), strict=True)}
+
+    def _split(self, listed: Listed) -> list[bytes]:
+        fewest, shares = _FEWEST_UNITS * listed.size / self.bytes, []
+        for source in open_sources(self.store, [listed]):
+            shares = splitting.split(source.stream, source.size, fewest, self._options) if source.stream else []
+        return [share.pack() for share in shares]
 
     def changed(self) -> list[str]:
         """The files that were changed, added or removed since the listing."""
@@ -98,8 +122,8 @@ class Listing:
         self.close()
 
 
-def list_store(store: Store, subject_pattern: str | None = None) -> Listing:
-    listing = Listing(store)
+def list_store(store: Store, subject_pattern: str | None = None, max_pixels: int = MAX_PIXELS) -> Listing:
+    listing = Listing(store, max_pixels)
     try:
         if not listing.files:
             raise InputError(f"{store.uri} {'matches' if store.kind == 'glob' else 'holds'} no files")

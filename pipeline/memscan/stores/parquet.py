@@ -92,25 +92,28 @@ def _blobs(value: Any, place: str = "") -> Iterator[tuple[str, bytes | None]]:
             yield from _blobs(inner, f"{place}/{ids.escape(str(key))}")
 
 
-def cells(name: str, file: pq.ParquetFile, request: Request) -> Iterator[Entry]:
+def cells(name: str, file: pq.ParquetFile, request: Request, share: range | None) -> Iterator[Entry]:
     """`x.parquet#5` is row 5 of the first image column. Other columns and list items are `x.parquet/mask/0#5`."""
     columns, header = image_columns(file), file.schema_arrow.names
     arrays = [field.name for field in file.schema_arrow if field.name in columns and not _has_bytes(field.type)]
     subjects = [header[index] for index in find_columns(header, {"subject": SUBJECT_NAMES}).values()]
-    share, end = request.share(file.num_row_groups), 0
+    end = 0
     for number in range(file.num_row_groups):
         group = file.metadata.row_group(number)
-        row, end = end, end + group.num_rows
-        if number not in share or not any(request.wanted(f"{name}#{index}") for index in range(row, end)):
+        start, end = end, end + group.num_rows
+        own = range(start, end) if share is None else range(max(start, share.start), min(end, share.stop))
+        if not any(request.wanted(f"{name}#{index}") for index in own):
             continue
         if group.total_byte_size > request.options.max_bytes:
             reason = f"its row group unpacks to more than the limit of {request.options.max_bytes:,} bytes"
-            yield from (Entry(f"{name}#{index}", None, reason) for index in range(row, end))
+            yield from (Entry(f"{name}#{index}", None, reason) for index in own)
             continue
         rows = min(max(_BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1), 1), _BATCH_ROWS)
+        row = own.start
         try:
             wanted = None if request.options.ships else sorted({*columns, *subjects})
-            for batch in file.iter_batches(rows, [number], wanted, use_threads=False):
+            for whole in file.iter_batches(rows, [number], wanted, use_threads=False):
+                batch, start = whole.slice(min(row - start, len(whole)), own.stop - row), start + len(whole)
                 for index, values in enumerate(batch.drop_columns(arrays).to_pylist() or [{}] * len(batch)):
                     texts = parquet_text.cells(values) if request.options.ships else []
                     values = values | {column: _as_npy(batch[column], index) for column in arrays}
@@ -118,8 +121,10 @@ def cells(name: str, file: pq.ParquetFile, request: Request) -> Iterator[Entry]:
                     first, *others = _row(name, row, [(column, values[column]) for column in columns], subject)
                     yield from (replace(first, texts=texts), *others)
                     row += 1
+                if row == own.stop:
+                    break
         except (pa.ArrowException, OSError):
-            yield from (Entry(f"{name}#{index}", None, "its row group is damaged") for index in range(row, end))
+            yield from (Entry(f"{name}#{index}", None, "its row group is damaged") for index in range(row, own.stop))
 
 
 def _row(name: str, row: int, values: list[tuple[str, Any]], subject: Any) -> Iterator[Entry]:

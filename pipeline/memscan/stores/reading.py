@@ -3,18 +3,19 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from memscan.core.errors import InputError, MemscanError
 from memscan.storage.location import Location
-from memscan.stores import ids
+from memscan.stores import batch_rows, ids
 from memscan.stores.content.looks import look_of
 from memscan.stores.decoders import Decoded, decode
 from memscan.stores.decoders.parts import SHEET
 from memscan.stores.decoders.pixels import Picture, judge
 from memscan.stores.entries import entries
-from memscan.stores.entry import Entry, Request
+from memscan.stores.entry import Entry, Request, Share
 from memscan.stores.identifiers.words import is_placeholder, path_of
 from memscan.stores.items import Item, Listed, ReadOptions, Status, SubjectSource, Unit
 from memscan.stores.sources import UNLISTED, Source, open_sources
@@ -25,7 +26,7 @@ Decoder = Callable[[str, bytes, ReadOptions], Decoded]
 
 def read_unit(store: Store, unit: Unit, **options: Any) -> Iterator[Item]:
     """Every image of a unit, and an Item for each entry that has none. The options are those of ReadOptions."""
-    request = Request(ReadOptions(**options), unit.part, unit.parts)
+    request = Request(ReadOptions(**options), unit.part, Share.unpack(unit.share))
     with _decoder(request.options) as decoder:
         for source in open_sources(store, unit.files):
             for entry in _entries(source, request):
@@ -153,18 +154,22 @@ def _items(
     if entry.reason or entry.data is None:
         decoded = Decoded(entry.format, status=entry.status, reason=entry.reason)
     else:
-        decoded = decoder(entry.id, entry.data, options)
+        decoded = decoder(entry.id, entry.data, replace(options, rows=entry.rows) if entry.rows else options)
     listed_subject = entry.subject or source.listed.subject
     patient = next((value for kind, value in decoded.identifiers if kind == "PatientID"), None)
     subject = _subject(entry.id, entry.id, options.subject_pattern, listed_subject, patient)
     shared = source.listed.file, entry.id, entry.sha256(), decoded.status, decoded.reason, *subject
     changed = source.changed()
     pictures: list[Picture | None] = [*decoded.images, *decoded.parts] if decoded.images else [None, *decoded.parts]
+    endings = batch_rows.endings_of(decoded, entry.rows) if entry.rows else None
 
     def id_of(number: int) -> str:
+        if endings:
+            return entry.id + endings[number]
         return entry.id if number == 0 and len(decoded.images) <= 1 else f"{entry.id}#{number}"
 
-    first, texts = True, [path_of(entry.id), *entry.texts, *decoded.texts] if options.ships else []
+    first = not (entry.rows and entry.rows.first)
+    texts = [path_of(entry.id), *entry.texts, *decoded.texts] if options.ships else []
     for number, picture in enumerate(pictures):
         if only is not None and id_of(number) not in only:
             continue

@@ -3,10 +3,10 @@
 import random
 import time
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from memscan.stores.items import Listed, Status, Unit
+from memscan.stores.items import Status, Unit
 from memscan.stores.listing import SHARD_SUFFIXES, Listing
 from memscan.stores.reading import read_unit
 from memscan.stores.store import Store
@@ -43,11 +43,11 @@ def survey(store: Store, listing: Listing, **options: Any) -> Survey:
         scale = size / read_bytes if shards and read_bytes else files / read_files
         estimated |= read_files < files - _ROUNDING
         seen: Counter[str] = Counter()
-        started, entry = time.perf_counter(), None
+        started, entries = time.perf_counter(), set()
         for item in (item for unit in units for item in read_unit(store, unit, **options)):
             statuses[item.status.value] += scale  # type: ignore[assignment]
-            if item.entry != entry:
-                entry = item.entry
+            if item.entry not in entries:
+                entries.add(item.entry)
                 formats[item.format] += scale  # type: ignore[assignment]
                 seen.update([item.subject] if item.frames else [])
         seconds += (time.perf_counter() - started) * scale
@@ -76,20 +76,20 @@ def _unseen(seen: Counter[str], scale: float) -> float:
 def _sample(listing: Listing, shards: bool) -> tuple[list[Unit], float, float]:
     """A seeded reservoir sample of shards or of plain files, and how many files and bytes there are of that kind."""
     rng, count, files, size = random.Random(0), 0, 0.0, 0.0
-    kept: list[tuple[Listed, int, int]] = []
+    kept: list[Unit] = []
     for unit in listing.units():
         for listed in unit.files:
-            if listed.file.lower().endswith(SHARD_SUFFIXES) != shards:
+            if (unit.parts > 1 or listed.file.lower().endswith(SHARD_SUFFIXES)) != shards:
                 continue
             count, files, size = count + 1, files + 1 / unit.parts, size + listed.size / unit.parts
             if len(kept) < SAMPLE_FILES:
-                kept.append((listed, unit.part, unit.parts))
+                kept.append(replace(unit, files=[listed]))
             elif (slot := rng.randrange(count)) < SAMPLE_FILES:
-                kept[slot] = (listed, unit.part, unit.parts)
+                kept[slot] = replace(unit, files=[listed])
     rng.shuffle(kept)
     units, budget = [], float(SAMPLE_BYTES)
-    for listed, part, parts in kept:
+    for unit in kept:
         if budget > 0:
-            units.append(Unit(0, [listed], part, parts))
-            budget -= listed.size / parts
+            units.append(unit)
+            budget -= unit.files[0].size / unit.parts
     return (units if shards or not units else [Unit(0, [unit.files[0] for unit in units])]), files, size

@@ -3,9 +3,11 @@
 import posixpath
 import tarfile
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
+from memscan.stores import ids
 from memscan.stores.decoders import sniff
+from memscan.stores.items import CONTAINER, Text
 
 MAX_HEADER_BYTES = 2**24  # of a long name or of extended attributes, which tarfile would load at any size
 _EXTENDED_HEADERS = (
@@ -15,8 +17,42 @@ _EXTENDED_HEADERS = (
 _PLAIN_ATTRIBUTES = ("path", "time", "size", "id")
 
 
-def members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | None]]:
-    """Each header and, for a regular file, its content, which must be read before the next is asked for.
+class Span(NamedTuple):
+    """Where a member's content lies in the unpacked archive."""
+
+    offset: int
+    size: int
+
+
+class Directory:
+    """A tar has none, so this is gathered while its `files` go by."""
+
+    def __init__(self) -> None:
+        self._paths: set[str] = set()
+        self._links: list[tuple[str, str]] = []
+        self._notes: dict[str, None] = {}
+
+    def files(self, stream: IO[bytes]) -> Iterator[tuple[str, tarfile.TarInfo, tarfile.TarFile]]:
+        """Each member that is no folder or link: its name in an id, its header, and the archive that can open it."""
+        names = ids.MemberNames()
+        for header, archive in _members(stream):
+            self._notes |= dict.fromkeys(_notes(header))
+            if header.issym() or header.islnk():
+                self._links.append((names.add(header.name), link_target(header)))
+            elif not header.isdir():
+                self._paths.add(posixpath.normpath(header.name))
+                yield names.add(header.name), header, archive
+
+    def links(self) -> list[tuple[str, bool]]:
+        """Each one's name in an id, and whether it leads to a file of this archive."""
+        return [(name, target in self._paths) for name, target in self._links]
+
+    def text(self) -> Text:
+        return Text(f"{CONTAINER}tar headers", "\n".join(self._notes))
+
+
+def _members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, tarfile.TarFile]]:
+    """Each header, and the archive. A member's content must be read before the next is asked for.
 
     tarfile takes a cut or damaged header for the end of the archive. Here it is a ReadError.
     """
@@ -46,10 +82,10 @@ def members(stream: IO[bytes]) -> Iterator[tuple[tarfile.TarInfo, IO[bytes] | No
     with tarfile.open(fileobj=sniff.unpacked(stream), mode="r:", tarinfo=Header, ignore_zeros=True) as archive:
         while (header := archive.next()) is not None:
             archive.members.clear()  # type: ignore[attr-defined]  # tarfile would keep every header
-            yield header, None if header.issym() or header.islnk() else archive.extractfile(header)
+            yield header, archive
 
 
-def notes(header: tarfile.TarInfo) -> list[str]:
+def _notes(header: tarfile.TarInfo) -> list[str]:
     """The text of a header that is in no entry's id."""
     attributes = (f"{key} {value}" for key, value in header.pax_headers.items() if not key.endswith(_PLAIN_ATTRIBUTES))
     texts = [header.uname, header.gname, *attributes, header.name if header.isdir() else ""]

@@ -79,7 +79,7 @@ def _pictures(array: np.ndarray, options: ReadOptions, has_rows: bool) -> list[P
     """Empty if the array is not laid out as pictures."""
     if array.ndim < 2:
         return []
-    if array.ndim > 2 and array.shape[-1] > MAX_CHANNELS and array.shape[-3] in (3, 4) and _channels_first(array):
+    if has_channels_first(array):
         has_rows, array = has_rows and array.ndim > 3, np.moveaxis(array, -3, -1)
     colour = array.ndim > 2 and array.shape[-1] <= MAX_CHANNELS
     axes = array.ndim - colour
@@ -90,12 +90,14 @@ def _pictures(array: np.ndarray, options: ReadOptions, has_rows: bool) -> list[P
         return [Picture(array)] if large_in_colour or is_picture(array) else []
     for axis in (0, 2) if axes == 3 else (0,):
         if is_batch(rows := np.moveaxis(array, axis, 0)):
-            return _batch(rows, options, has_rows and axis == 0)
+            return batch_of(rows, options, has_rows and axis == 0)
     return _volume(array, options)
 
 
-def _channels_first(array: np.ndarray) -> bool:
+def has_channels_first(array: np.ndarray) -> bool:
     """N×3×H×W is in colour. Alone, 3×H×W may as well be three grey images."""
+    if array.ndim < 3 or array.shape[-1] <= MAX_CHANNELS or array.shape[-3] not in (3, 4):
+        return False
     if array.ndim == 4 and array.shape[1] == 3:
         return True
     return (
@@ -105,7 +107,7 @@ def _channels_first(array: np.ndarray) -> bool:
     )
 
 
-def _batch(array: np.ndarray, options: ReadOptions, has_rows: bool) -> list[Picture]:
+def batch_of(array: np.ndarray, options: ReadOptions, has_rows: bool) -> list[Picture]:
     if len(array) > MAX_IMAGES:
         raise RefusedError(f"it holds more than {MAX_IMAGES:,} images")
     pictures = []

@@ -1,7 +1,8 @@
-"""Time one scan four ways: python benchmarks/ratios.py AUDIT [--images 10000]
+"""Time one scan six ways: python benchmarks/ratios.py AUDIT [--images 10000]
 
-From a folder, from tar shards on a local S3 server (`weed` on PATH), resumed after a kill at two thirds, and with a
-release that is all copies. AUDIT holds reference/ and a synthetic/ that is nearly all clean.
+From a folder, from one tar, from one .npy, from tar shards on a local S3 server (`weed` on PATH), resumed after a kill
+at two thirds, and with a release that is all copies. AUDIT holds reference/ and a synthetic/ that is nearly all clean,
+in images of one size. --containers stops after the .npy.
 """
 
 import argparse
@@ -39,7 +40,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("audit", type=Path)
     parser.add_argument("--images", type=int, default=10_000)
-    audit, count = vars(parser.parse_args()).values()
+    parser.add_argument("--containers", action="store_true")
+    audit, count, containers_only = vars(parser.parse_args()).values()
     release = [(path.name, path.read_bytes()) for path in sorted((audit / "synthetic").iterdir())[:count]]
     os.environ.update(s3.s3_environment())
     with tempfile.TemporaryDirectory() as scratch:
@@ -51,6 +53,13 @@ def main() -> None:
         folder = files.write(root / "folder", dict(release))
         plain = timed_scan(*options(folder, "plain"))[0]
         print(f"{len(release):,} images from a folder: {plain:.0f} s", flush=True)
+
+        batch = np.stack([cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED) for _, data in release])
+        for name, data in {"one.tar": files.tar(release), "one.npy": files.npy(batch)}.items():
+            seconds = timed_scan(*options(files.write(root, {name: data}) / name, f"from-{name}"))[0]
+            print(f"speed from {name}: {plain / seconds:.0%}", flush=True)
+        if containers_only:
+            return
 
         (root / "server").mkdir()
         with s3.running_server(root / "server"):

@@ -16,7 +16,7 @@ from memscan.release.folder import UNFINISHED_FILE
 from memscan.release.manifest import MANIFEST_FILE
 from memscan.storage.location import Location
 from memscan.stores import open_store, read_entries
-from support.files import hugging_face, nifti, parquet, picture, png, tar, write, zip_archive
+from support.files import hugging_face, metaimage, nifti, parquet, picture, png, tar, write, zip_archive
 from support.reports import report_on, write_decisions
 
 COPY, GOOD, OTHER, REAL = (png(picture(seed)) for seed in range(4))
@@ -47,6 +47,30 @@ def shipped(folder, files, flagged=(), **others):
 def members(data):
     with tarfile.open(fileobj=io.BytesIO(data)) as archive:
         return {header.name: archive.extractfile(header).read() for header in archive}
+
+
+def test_a_detached_header_and_its_data_ship_together_or_not_at_all(tmp_path):
+    volumes = {name: picture(seed, (30, 30, 2)).astype(np.int16) for seed, name in enumerate(["good", "copy", "bad"])}
+    pairs = {
+        name: {f"{name}.mhd": metaimage(volume, f"{name}.raw"), f"{name}.raw": volume.tobytes("F")}
+        for name, volume in volumes.items()
+    }
+    files = (
+        pairs["good"]
+        | pairs["copy"]
+        | pairs["bad"]
+        | {"bad.png": COPY, "z.zip": zip_archive(pairs["good"] | pairs["copy"])}
+    )
+    found = shipped(tmp_path, files, ["copy.mhd#1", "bad.png", "z.zip/copy.mhd#1"])
+    assert zipfile.ZipFile(io.BytesIO(found.pop("z.zip"))).namelist() == list(pairs["good"])
+    assert found == pairs["good"]
+    flagged_data = pairs["copy"]["copy.raw"]
+    for number, release in enumerate([{"copy.raw": flagged_data}, pairs["good"] | {"good.raw": flagged_data}]):
+        assert check(tmp_path / "report", write(tmp_path / str(number), release)).uncleared
+    assert check(tmp_path / "report", write(tmp_path / "both", pairs["copy"])).flagged == ["copy.mhd"]
+    write(tmp_path / "synthetic", {"good.raw": flagged_data})
+    with pytest.raises(InputError, match="has changed since the scan"):
+        export(tmp_path / "report", tmp_path / "again")
 
 
 def test_cleared_files_ship_under_their_names_with_a_manifest_and_a_record(tmp_path):

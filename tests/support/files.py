@@ -79,6 +79,13 @@ def nifti(volume, affine=None, compress=False, slope=None):
     return gzip.compress(data, 1, mtime=0) if compress else bytes(data)
 
 
+def metaimage(volume, data_file="LOCAL", **fields):
+    """The header alone, for an x × y × z array of int16."""
+    usual = {"ObjectType": "Image", "NDims": volume.ndim, "DimSize": " ".join(map(str, volume.shape))}
+    fields = usual | fields | {"ElementType": "MET_SHORT", "ElementDataFile": data_file}
+    return "".join(f"{name} = {value}\n" for name, value in fields.items()).encode()
+
+
 def dicom(pixels, photometric="MONOCHROME2", syntax=uid.ExplicitVRLittleEndian, frames=None, **tags):
     """`pixels` is [frames ×] H × W [× 3] integers, or None. `frames` are its compressed frames, for a JPEG syntax."""
     dataset = pydicom.Dataset()

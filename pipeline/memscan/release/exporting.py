@@ -22,7 +22,8 @@ from memscan.release.signoff import Exported, write_sign_off
 from memscan.report.wording import gap_sentence
 from memscan.storage.location import Location
 from memscan.storage.lock import LOCK_NAME
-from memscan.stores import ReadOptions, Store, ids, open_store
+from memscan.stores import ReadOptions, Store, detached, ids, open_store
+from memscan.stores.sources import open_other
 
 _THREADS = 8  # they mostly wait for the disk or for S3
 _BATCH = 4096  # files handed to the threads at a time
@@ -53,10 +54,11 @@ def export(
     dropped = batches.rows_to_drop(audit)
     files = list(_by_name(_shipping(audit, store, dropped), store).items())
     with new_folder(target, audit.report.sources), ThreadPoolExecutor(_THREADS) as pool:
+        write = partial(_write, store=store, target=target, options=audit.read_options)
         released: list[ReleasedFile] = []
         for start in range(0, len(files), _BATCH):
             names, batch = zip(*files[start : start + _BATCH], strict=True)
-            released += filter(None, pool.map(partial(_write, target=target, options=audit.read_options), names, batch))
+            released += filter(None, pool.map(write, names, batch))
         manifest = Manifest(files=sorted(released, key=lambda file: file.path))
         (target / MANIFEST_FILE).write_bytes(manifest.to_bytes())
         rewritten = _rewritten(released, dropped, audit)
@@ -101,7 +103,9 @@ def _with_sidecars(audit: Audit, dropped: dict[str, batches.Dropped]) -> set[str
         if (sample := shards.sample_of(entry)) in samples
         and (state == State.SKIPPED or _OWN_ENDING.fullmatch(entry.removeprefix(sample)) is None)
     )
-    return held.union(sidecars)
+    staying_out = held.union(sidecars)
+    data_files = staying_out.intersection(audit.images.filter(reason=detached.REASON)["entry"])
+    return staying_out.union(*map(detached.partners, data_files))  # a header is of no use alone
 
 
 def _rewritten(
@@ -115,7 +119,7 @@ def _rewritten(
     return {
         entry.sha256: batches.Rewritten(source=source, dropped={n: sorted(gone) for n, gone in rows[source].items()})
         for entry in entries
-        if (source := entry.audited_as)
+        if (source := entry.audited_as or "") in rows
     }
 
 
@@ -139,7 +143,7 @@ def _by_name(files: list[_File], store: Store) -> dict[str, _File]:
     return named
 
 
-def _write(name: str, file: _File, target: Location, options: ReadOptions) -> ReleasedFile | None:
+def _write(name: str, file: _File, store: Store, target: Location, options: ReadOptions) -> ReleasedFile | None:
     try:
         source = file.source.open_read()
     except FileNotFoundError:
@@ -148,6 +152,14 @@ def _write(name: str, file: _File, target: Location, options: ReadOptions) -> Re
         if file.id not in file.audited:
             return _write_shard(name, file, source, target, options)
         audited = file.audited[file.id]
+        if file.id.lower().endswith(detached.HEADER_SUFFIXES) and not file.dropped:  # its hash covers its data file too
+            entry = next(shards.entries_of(file.id, source, options, partial(open_other, store)))
+            if entry.header_bytes and entry.data and entry.sha256() == audited:
+                header = io.BytesIO(entry.data[: entry.header_bytes])
+                return ReleasedFile(
+                    path=ids.escape(name), sha256=_copy(header, target / name, file), audited_as=audited
+                )
+            source.seek(0)
         if not file.dropped:
             return ReleasedFile(path=ids.escape(name), sha256=_copy(source, target / name, file, audited))
         if hashlib.sha256(data := source.read()).hexdigest() != audited:

@@ -5,18 +5,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path, PurePosixPath
-from typing import IO
 
 from memscan.core.errors import InputError
 from memscan.core.summary import Gap
 from memscan.release.audit import FINDINGS, SHIPS, Audit, State
 from memscan.release.batches import Dropped, held_rows, read_records
+from memscan.release.hashing import hash_files
 from memscan.release.manifest import MANIFEST_FILE, Manifest, read_manifest
-from memscan.release.shards import carries_loose_data, entries_of
 from memscan.release.texts import TextCheck
 from memscan.report.wording import count_of, gap_sentence
 from memscan.storage.location import Location
-from memscan.stores import Status, open_store
+from memscan.stores import Listed, Status, Store, detached, open_store
 from memscan.stores.entries import MAX_UNKNOWN_BYTES
 from memscan.stores.entry import Entry
 from memscan.stores.sources import open_sources
@@ -84,6 +83,9 @@ class _Hashes:
         self.flagged = set(audit.having(*FINDINGS)["sha256"].drop_nulls()) - set(audit.having(*SHIPS)["sha256"])
         # What isn't an image is known partly by its name: an empty notes.txt doesn't clear an empty scan.png.
         self.skipped = {(sha, _ending(name)) for name, sha in audit.having(State.SKIPPED)["entry", "sha256"].rows()}
+        # A data file is cleared through its header, whose hash covers both, and so never without it.
+        data_files = set(audit.images.filter(reason=detached.REASON)["sha256"])
+        self.skipped = {(sha256, ending) for sha256, ending in self.skipped if sha256 not in data_files}
         self._add_rewritten(audit)
 
     def _add_rewritten(self, audit: Audit) -> None:
@@ -102,7 +104,8 @@ class _Hashes:
     def clears(self, entry: Entry, sha256: str | None) -> bool:
         if entry.reason and entry.status != Status.SKIPPED:
             return False
-        return sha256 in self.cleared or (sha256, _ending(entry.id)) in self.skipped
+        has_header = entry.format == detached.DATA and sha256 in self.audited
+        return has_header or sha256 in self.cleared or (sha256, _ending(entry.id)) in self.skipped
 
 
 def _inspect(audit: Audit, release: str | Path | Location) -> Judgement:
@@ -111,51 +114,38 @@ def _inspect(audit: Audit, release: str | Path | Location) -> Judgement:
     if not files:
         raise InputError(f"{store.uri} holds no files")
     flagged, uncleared, texts = [], [], TextCheck(audit)
-    options = replace(audit.read_options, all_axes=True)
     present: dict[str, str | None] = {}  # sha256 by file
-    manifest, exported = None, any(listed.file == MANIFEST_FILE for listed in files)
-    for source in open_sources(store, files):
-        file = source.listed.file
-        if source.stream is None:
-            uncleared.append(file)
-            continue
-        if file == MANIFEST_FILE and (manifest := _manifest(source.stream, source.size, audit, hashes)):
-            present[file] = hashlib.sha256(manifest.to_bytes()).hexdigest()
-            continue
-        for entry in entries_of(file, source.stream, options):
-            sha256 = entry.sha256()
-            if entry.id == file:
-                present[file] = sha256
-            text_is_known = texts.add(entry, sha256)
-            if sha256 in hashes.flagged:
+    manifest = _manifest(store, files, audit, hashes)
+    others = [listed for listed in files if not (manifest and listed.file == MANIFEST_FILE)]
+    for file in hash_files(store, others, replace(audit.read_options, all_axes=True), whole_shards=bool(manifest)):
+        for entry in file.entries:
+            text_is_known = texts.add(entry, entry.digest)
+            if entry.digest in hashes.flagged:
                 flagged.append(entry.id)
-            elif not (hashes.clears(entry, sha256) and text_is_known):
+            elif not (hashes.clears(entry, entry.digest) and text_is_known):
                 uncleared.append(entry.id)
-        if file not in present:  # a shard: its members' hashes don't cover all its bytes
-            if carries_loose_data(source.stream):
-                uncleared.append(f"{file} (data outside its members)")
-            elif exported:
-                source.stream.seek(0)
-                present[file] = hashlib.file_digest(source.stream, "sha256").hexdigest()  # type: ignore[call-overload]
-        if source.changed():
-            uncleared.append(f"{file} (changed during the check)")
+        uncleared += file.problems
+        present[file.id] = file.sha256
     if manifest and len(files) == 1:
         raise InputError(f"{store.uri} holds no files but a manifest")
     for name in manifest.names() - set(texts.entries) - present.keys() if manifest else ():
         texts.add(Entry(name, None), None)
     flagged = list(dict.fromkeys([*flagged, *texts.identifying()]))
-    release_hash = present.pop(MANIFEST_FILE, None)
-    if flagged or uncleared or not manifest or present != {file.path: file.sha256 for file in manifest.files}:
-        release_hash = None
+    release_hash = None
+    if manifest and not (flagged or uncleared) and present == {file.path: file.sha256 for file in manifest.files}:
+        release_hash = hashlib.sha256(manifest.to_bytes()).hexdigest()
     return Judgement(flagged, uncleared, audit.open_gaps(only_cleared_ships=True), audit.unused_decisions, release_hash)
 
 
-def _manifest(stream: IO[bytes], size: int, audit: Audit, hashes: _Hashes) -> Manifest | None:
+def _manifest(store: Store, files: list[Listed], audit: Audit, hashes: _Hashes) -> Manifest | None:
     """It may be as long as a list of all the audited entries, which is far longer than other text may be."""
     longest = _MANIFEST_LINE * (len(audit.entries) + 1) + 4 * int(
         audit.entries["entry"].str.len_bytes().cast(int).sum()
     )
-    return read_manifest(stream.read(), hashes.audited) if size <= max(longest, MAX_UNKNOWN_BYTES) else None
+    for source in open_sources(store, [listed for listed in files if listed.file == MANIFEST_FILE]):
+        if source.stream and source.size <= max(longest, MAX_UNKNOWN_BYTES):
+            return read_manifest(source.stream.read(), hashes.audited)
+    return None
 
 
 def _ending(entry: str) -> str:

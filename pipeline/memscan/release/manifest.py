@@ -20,7 +20,7 @@ class Member(BaseModel):
 class ReleasedFile(BaseModel):
     path: Name
     sha256: Sha256
-    audited_as: Sha256 | None = None
+    audited_as: Sha256 | None = None  # or a detached header, which was audited together with its data
     members: list[Member] | None = None  # of a shard
 
     @property

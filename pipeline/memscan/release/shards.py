@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from memscan.stores import ReadOptions, ids, parquet, tars
 from memscan.stores.decoders import sniff
+from memscan.stores.detached import Opener
 from memscan.stores.entries import entries
 from memscan.stores.entry import Entry, Request
 from memscan.stores.items import SLACK
@@ -41,11 +42,11 @@ def sample_of(entry: str) -> str:
     return _ENDINGS.sub("", entry)
 
 
-def entries_of(name: str, stream: IO[bytes], options: ReadOptions) -> Iterator[Entry]:
+def entries_of(name: str, stream: IO[bytes], options: ReadOptions, opener: Opener | None = None) -> Iterator[Entry]:
     """A file's entries, just as a scan sees them."""
     size = stream.seek(0, io.SEEK_END)
     stream.seek(0)
-    return entries(name, stream, size, Request(options))
+    return entries(name, stream, size, Request(options, opener=opener))
 
 
 def carries_loose_data(stream: IO[bytes]) -> bool:

@@ -11,14 +11,14 @@ In = TypeVar("In")
 Out = TypeVar("Out")
 
 
-def map_ahead(function: Callable[[In], Out], values: Iterable[In]) -> Iterator[Out]:
-    """`map` on threads, in order, with at most 2 × THREADS results waiting."""
+def map_ahead(function: Callable[[In], Out], values: Iterable[In], threads: int = THREADS) -> Iterator[Out]:
+    """`map` on threads, in order, with at most 2 × `threads` results waiting."""
     waiting: deque[Future[Out]] = deque()
-    pool = ThreadPoolExecutor(THREADS)
+    pool = ThreadPoolExecutor(threads)
     try:
         for value in values:
             waiting.append(pool.submit(function, value))
-            if len(waiting) >= 2 * THREADS:
+            if len(waiting) >= 2 * threads:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

@@ -4,10 +4,12 @@ import hashlib
 import io
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import IO
 
 from memscan.core.errors import MemscanError
-from memscan.stores import batch_rows, tars, zips
+from memscan.stores import batch_rows, detached, tars, zips
 from memscan.stores.decoders import sniff
 from memscan.stores.entry import Entry, Request, Share
 from memscan.stores.items import CONTAINER, Status, Text
@@ -63,11 +65,18 @@ def gzip_text(head: bytes) -> Text:
 
 def _load(name: str, head: bytes, stream: IO[bytes], size: int, request: Request) -> Entry:
     limit = request.options.max_bytes
+    if request.opener and detached.has_header(name, request.opener):
+        digest = detached.digest_of(head, stream, size)
+        return Entry(name, None, detached.REASON, Status.SKIPPED, detached.DATA, digest=digest)
     if size > MAX_UNKNOWN_BYTES and not (sniff.image_format(head) or sniff.compression(head)):
         limit = min(limit, MAX_UNKNOWN_BYTES)
     if size > limit:
         return Entry(name, None, f"{size:,} bytes, over the limit of {limit:,} for a file of its kind")
-    return Entry(name, head if len(head) < sniff.HEAD_BYTES else head + stream.read(max(size - len(head), 0)))
+    data = head if len(head) < sniff.HEAD_BYTES else head + stream.read(max(size - len(head), 0))
+    if request.opener and (found := detached.data_of(name, data, request.options, request.opener)):
+        problem = None if found[1] else "its data file has another name, so the two can't be exported together"
+        return Entry(name, data + found[0], header_bytes=len(data), problem=problem)
+    return Entry(name, data)
 
 
 def _whole(name: str, stream: IO[bytes], size: int, reason: str, status: Status, kind: str) -> Entry:
@@ -95,7 +104,7 @@ def _shared(
     if share.batch:
         yield from _batch_rows(name, stream, size, request, share)
     elif share.kind == "tar":
-        unpacked = sniff.unpacked(stream) if share.packed else stream
+        unpacked, request = sniff.unpacked(stream) if share.packed else stream, replace(request, opener=None)
         for member, span in share.members:
             unpacked.seek(span.offset)
             yield from _member(f"{name}/{member}", unpacked, span.size, request)
@@ -124,7 +133,7 @@ def _batch_rows(name: str, stream: IO[bytes], size: int, request: Request, share
 
 
 def _tar(name: str, stream: IO[bytes], size: int, request: Request, about: list[Text]) -> Iterator[Entry]:
-    directory = tars.Directory()
+    directory, request = tars.Directory(), replace(request, opener=None)
     for member, header, archive in directory.files(stream):
         if not request.wanted(entry := f"{name}/{member}"):
             continue
@@ -156,11 +165,18 @@ def _zip(name: str, stream: IO[bytes], size: int, request: Request, about: list[
 
 
 def _zip_members(
-    name: str, stream: IO[bytes], members: Iterable[tuple[str, zipfile.ZipInfo]], request: Request
+    name: str, stream: IO[bytes], members: list[tuple[str, zipfile.ZipInfo]], request: Request
 ) -> Iterator[Entry]:
-    archive = zips.reader(stream)
-    for member, header in members:
-        if not request.wanted(entry := f"{name}/{member}"):
+    archive, headers = zips.reader(stream), {f"{name}/{member}": header for member, header in members}
+
+    @contextmanager
+    def opener(other: str, is_partner: bool) -> Iterator[tuple[IO[bytes], int] | None]:
+        with archive.open(headers[other]) if other in headers else nullcontext() as content:
+            yield (content, headers[other].file_size) if content else None
+
+    request = replace(request, opener=opener)
+    for entry, header in headers.items():
+        if not request.wanted(entry):
             continue
         try:
             with archive.open(header) as content:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from memscan.stores.detached import Opener
 from memscan.stores.items import BatchRows, ReadOptions, Status, Text
 
 
@@ -21,8 +22,16 @@ class Entry:
     format: str = "unknown"
     subject: str | None = None
     digest: str | None = None  # of bytes that were too many to keep
+    problem: str | None = None  # why it can't ship, though it can be decoded
     texts: list[Text] = field(default_factory=list)  # what its container says about it, in a release
     rows: BatchRows | None = None  # if `data` holds only these rows of a batch, after its header
+    header_bytes: int | None = None  # if `data` is a detached header of this length and then its data file
+
+    def options(self, usual: ReadOptions) -> ReadOptions:
+        """To decode `data` with."""
+        return (
+            replace(usual, rows=self.rows, header_bytes=self.header_bytes) if self.rows or self.header_bytes else usual
+        )
 
     def sha256(self) -> str | None:
         return self.digest if self.digest or self.data is None else hashlib.sha256(self.data).hexdigest()
@@ -69,6 +78,7 @@ class Request:
     share: Share | None = None  # the `part`-th of the file
     wanted: Callable[[str], bool] = lambda entry: True  # also true of an archive that holds a wanted entry
     depth: int = 0
+    opener: Opener | None = None  # without it, a detached header has no data
 
     def inner(self) -> "Request":
-        return replace(self, part=0, share=None, depth=self.depth + 1)
+        return replace(self, part=0, share=None, opener=None, depth=self.depth + 1)

@@ -155,6 +155,7 @@ class ReadOptions:
     sizes: Sequence[Sequence[int]] = ()  # the heights and widths that a flattened batch may have had
     format_version: int = 2  # of the report whose ids are wanted
     rows: BatchRows | None = None  # if the bytes hold only these rows of a batch
+    header_bytes: int | None = None  # if the bytes are a header of this length and then its data file
 
     @property
     def ships(self) -> bool:

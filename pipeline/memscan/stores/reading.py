@@ -9,7 +9,7 @@ from typing import Any
 
 from memscan.core.errors import InputError, MemscanError
 from memscan.storage.location import Location
-from memscan.stores import batch_rows, ids
+from memscan.stores import batch_rows, detached, ids
 from memscan.stores.content.looks import look_of
 from memscan.stores.decoders import Decoded, decode
 from memscan.stores.decoders.parts import SHEET
@@ -140,7 +140,7 @@ def _entries(source: Source, request: Request) -> Iterator[Entry]:
             yield Entry(file, None, source.problem)
         return
     try:
-        yield from entries(file, source.stream, source.size, request)
+        yield from entries(file, source.stream, source.size, replace(request, opener=source.opener))
     except OSError as error:
         if not source.changed():
             raise MemscanError(f"can't read {file}: {error}") from error
@@ -154,7 +154,9 @@ def _items(
     if entry.reason or entry.data is None:
         decoded = Decoded(entry.format, status=entry.status, reason=entry.reason)
     else:
-        decoded = decoder(entry.id, entry.data, replace(options, rows=entry.rows) if entry.rows else options)
+        decoded = decoder(entry.id, entry.data, entry.options(options))
+    if entry.problem and options.ships:
+        decoded.parts.append(Picture(None, detached.DATA, entry.problem))
     listed_subject = entry.subject or source.listed.subject
     patient = next((value for kind, value in decoded.identifiers if kind == "PatientID"), None)
     subject = _subject(entry.id, entry.id, options.subject_pattern, listed_subject, patient)

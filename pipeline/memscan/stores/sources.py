@@ -5,13 +5,16 @@ import io
 import os
 import stat
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import BinaryIO
 
 from memscan.core.errors import MemscanError
 from memscan.storage import s3
 from memscan.storage.location import READ_BUFFER, Location, size_and_version
 from memscan.stores.ahead import map_ahead
+from memscan.stores.detached import Opener
 from memscan.stores.items import Listed
 from memscan.stores.store import Store
 
@@ -29,6 +32,7 @@ class Source:
     size: int = 0
     version: str = ""
     problem: str | None = None  # why there is no stream
+    opener: Opener | None = None
 
     def changed(self) -> bool:
         raw = getattr(self.stream, "raw", None)
@@ -55,14 +59,28 @@ def open_sources(store: Store, files: Iterable[Listed]) -> Iterator[Source]:
     """Each file in turn, closed when the next is asked for."""
     places = [(listed, store.locate(listed.file)) for listed in files]
     local = all(place.is_local for _, place in places)
+    opener = partial(open_other, store)
     for source in (map if local else map_ahead)(lambda pair: _open(*pair), places):
         if source.stream is None and source.listed.size > 0 and not store.base.exists():
             raise MemscanError(f"the store {store.uri} has disappeared")
         try:
+            source.opener = opener
             yield source
         finally:
             if source.stream is not None:
                 source.stream.close()
+
+
+@contextmanager
+def open_other(store: Store, file: str, is_partner: bool) -> Iterator[tuple[BinaryIO, int] | None]:
+    """An Opener. A folder holds whatever lies in it, and other stores only their files and those files' partners."""
+    allowed = is_partner or store.kind == "folder"
+    source = _open(Listed(file, UNLISTED, ""), store.locate(file)) if allowed else None
+    if source is None or source.stream is None:
+        yield None
+    else:
+        with source.stream:
+            yield source.stream, source.size
 
 
 def _open(listed: Listed, place: Location) -> Source:
@@ -92,7 +110,7 @@ def _open_remote(listed: Listed, place: Location) -> Source:
         if not 0 <= size <= PREFETCH_BYTES:
             download = s3.Download(place.uri)
             if download.size > PREFETCH_BYTES:
-                return Source(listed, io.BufferedReader(download, READ_BUFFER), download.size, *download.versions)
+                return Source(listed, io.BufferedReader(download, READ_BUFFER), download.size, min(download.versions))
         response = s3.call("get_object", place.uri)
     except FileNotFoundError:
         return Source(listed, problem=f"can't be opened: {os.strerror(errno.ENOENT)}")

@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from memscan.core.errors import MemscanError
-from memscan.stores import batch_rows, tars, zips
+from memscan.stores import batch_rows, detached, tars, zips
 from memscan.stores.decoders import sniff
 from memscan.stores.entries import gzip_text
 from memscan.stores.entry import Share
@@ -66,8 +66,8 @@ def _tar(stream: IO[bytes], size: int, fewest: float, options: ReadOptions) -> I
 
 def _zip(stream: IO[bytes], size: int, fewest: float, options: ReadOptions) -> Iterator[Share]:
     members, about = zips.directory(stream)
-    if zips.is_pytorch(members):
-        return
+    if zips.is_pytorch(members) or any(name.lower().endswith(detached.HEADER_SUFFIXES) for name, _ in members):
+        return  # a detached header needs another member
     shares: list[Share] = []
     plain: list[tuple[str, Any]] = []
 

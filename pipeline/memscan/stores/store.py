@@ -8,7 +8,7 @@ from typing import Literal
 
 from memscan.core.errors import InputError
 from memscan.storage.location import Location
-from memscan.stores import globs, ids
+from memscan.stores import detached, globs, ids
 from memscan.stores.ahead import map_ahead
 from memscan.stores.items import Listed
 from memscan.stores.manifests import MANIFEST_SUFFIXES, manifest_rows
@@ -30,8 +30,21 @@ class Store:
         return self.uri.removeprefix(str(self.base / ""))
 
     def files(self) -> Iterator[Listed]:
-        if self.kind == "folder":
-            return walk(self.base)
+        return walk(self.base) if self.kind == "folder" else self._with_partners(self._named_files())
+
+    def _with_partners(self, files: Iterator[Listed]) -> Iterator[Listed]:
+        """To name a detached header or its data file is to name both."""
+        named: dict[str, str | None] = {}
+        for listed in files:
+            if detached.partners(listed.file):
+                named[listed.file] = listed.subject
+            yield listed
+        others = {
+            other: subject for file, subject in named.items() for other in detached.partners(file) if other not in named
+        }
+        yield from (listed for listed in self._stats(iter(others.items())) if listed.version)
+
+    def _named_files(self) -> Iterator[Listed]:
         if self.kind == "glob" and globs.WILDCARD.search(self._pattern):
             return walk(self.base, self._pattern)
         if self.kind == "manifest":
@@ -41,11 +54,14 @@ class Store:
             rows = ((ids.escape(name), None) for name in names)
         return self._look_up(rows)
 
-    def _look_up(self, rows: Iterator[tuple]) -> Iterator[Listed]:
+    def _stats(self, rows: Iterator[tuple]) -> Iterator[Listed]:
         def look_up(row: tuple) -> Listed:
             return Listed(row[0], *(self.locate(row[0]).stat() or (0, "")), row[1])
 
-        for listed in (map if self.base.is_local else map_ahead)(look_up, rows):
+        return (map if self.base.is_local else map_ahead)(look_up, rows)
+
+    def _look_up(self, rows: Iterator[tuple]) -> Iterator[Listed]:
+        for listed in self._stats(rows):
             if not listed.version and (folder := self.locate(listed.file)).is_folder():
                 for inner in walk(folder):  # such as a DICOM series
                     yield inner._replace(file=f"{listed.file.rstrip('/')}/{inner.file}", subject=listed.subject)

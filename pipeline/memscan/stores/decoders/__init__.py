@@ -18,6 +18,10 @@ _MODULES = {
     "tiff": "tiff",
     "dicom": "dicom",
     "nifti": "nifti",
+    "analyze": "nifti",
+    "nrrd": "nrrd",
+    "metaimage": "metaimage",
+    "mgh": "mgh",
     "npy": "npy",
     "hdf5": "hdf5",
     "pytorch": "pytorch",
@@ -69,7 +73,8 @@ def _decode(name: str, data: bytes, options: ReadOptions, depth: int) -> Decoded
 def _within(options: ReadOptions, outer: Decoded) -> ReadOptions:
     """An embedded picture counts towards the pixel limit of the file that holds it."""
     held = (picture.pixels for picture in outer.parts if picture.pixels is not None)
-    return replace(options, max_pixels=max(options.max_pixels - sum(pixels.size for pixels in held), 1))
+    left = max(options.max_pixels - sum(pixels.size for pixels in held), 1)
+    return replace(options, max_pixels=left, rows=None, header_bytes=None)
 
 
 def _unpack(data: bytes, options: ReadOptions) -> bytes:
@@ -77,7 +82,7 @@ def _unpack(data: bytes, options: ReadOptions) -> bytes:
     stream = sniff.unpacked(io.BytesIO(data))
     head = stream.read(sniff.HEAD_BYTES)
     kind = sniff.image_format(head)
-    if kind in ("nifti", "npy"):
+    if kind in ("nifti", "mgh", "npy"):
         limit = decoder_of(kind).claimed_bytes(head, options) + _MAX_TAIL
     else:
         limit = min(

@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 
 from memscan.stores.content.numbers import MIN_NUMBERS, can_be_picture
-from memscan.stores.decoders import sniff
+from memscan.stores.decoders import sniff, unread
 from memscan.stores.decoders.pixels import Decoded, Expected, Extra
 from memscan.stores.items import ReadOptions, Status, Text
 
@@ -47,6 +47,8 @@ def classify(name: str, data: bytes, options: ReadOptions) -> Decoded:
     if not data:
         status = Status.SKIPPED if name.endswith(TEXT_SUFFIXES + _MARKERS) else Status.UNREADABLE
         return Decoded("empty", status=status, reason="an empty file")
+    if known := unread.format_of(name, data):
+        return Decoded("unknown", reason=f"its format is {known}, which memscan can't open")
     if not is_text(data):
         return Decoded("unknown", reason="not a format that memscan can open")
     if _DATA_NAME.search(name):

@@ -10,7 +10,8 @@ import numpy as np
 
 from memscan.embedding.head import normalize
 from memscan.search.shard import FLIPS
-from memscan.search.vectors import VectorIndex, merge
+from memscan.search.sharded import count_for_a_shard
+from memscan.search.vectors import VectorIndex, invert, merge
 from memscan.stages.shards import ROWS_PER_SHARD
 from memscan.verdict.retrieval import LISTED
 
@@ -33,10 +34,10 @@ def main() -> None:
     flat_seconds = (time.perf_counter() - started) * count / FLAT_SAMPLE
 
     started, found, size = time.perf_counter(), 0, FLIPS * ROWS_PER_SHARD
-    shards = {first: VectorIndex(vectors[first : first + size], True) for first in range(0, len(vectors), size)}
-    built = time.perf_counter() - started
+    shards = {first: VectorIndex(vectors[first : first + size], invert) for first in range(0, len(vectors), size)}
+    built, each = time.perf_counter() - started, count_for_a_shard(LISTED, len(shards))
     for start in range(0, count, BATCH):
-        answers = {first: shard.search(queries[start : start + BATCH], LISTED) for first, shard in shards.items()}
+        answers = {first: shard.search(queries[start : start + BATCH], each) for first, shard in shards.items()}
         _, ids = merge(
             [(similarities, ids + first * (ids >= 0)) for first, (similarities, ids) in answers.items()], LISTED
         )

@@ -24,4 +24,5 @@ def test_a_fit_to_next_to_nothing_gives_finite_descriptors(images):
 
 def test_an_average_of_many_has_little_individuality():
     head = fit_shape_head(SMALL, BANDS["coarse"])
-    assert head.individuality(SMALL[:16].mean(axis=0)[None])[0] < 0.3 < head.individuality(SMALL).min()
+    average, real = head.band(SMALL[:16].mean(axis=0)[None]), head.band(SMALL)
+    assert head.individuality(average)[0] < 0.3 < head.individuality(real).min()

@@ -11,10 +11,10 @@ from memscan.core.errors import MemscanError
 from memscan.embedding.head import normalize
 from memscan.reference.layout import DESCRIPTORS, HEADS, Layout
 from memscan.reference.parts import to_bytes
-from memscan.search import regions
+from memscan.search.codebook import PROBES, train_codebook
 from memscan.search.shard import FLIPS, IMAGE, Shard
 from memscan.search.sharded import ShardedIndex, shard_bounds
-from memscan.search.vectors import VectorIndex, _gpu_resources
+from memscan.search.vectors import VectorIndex, _gpu_resources, invert, scan_codes
 from memscan.storage.location import Location
 
 ROWS, KEYPOINTS = 23, 200
@@ -27,23 +27,22 @@ def units(seed, *shape):
 VECTORS, PATCHES = units(0, ROWS, FLIPS, 16), units(1, ROWS, KEYPOINTS, 32)
 
 
-@pytest.fixture(scope="module", params=[10**6, 2], ids=["flat lists", "grouped lists"])
-def layout(request, tmp_path_factory):
+CODEBOOK = train_codebook(PATCHES.reshape(-1, 32), ROWS)
+
+
+@pytest.fixture(scope="module")
+def layout(tmp_path_factory):
     """Three parts, the last with one row."""
     folder, parts = (
         Location.of(tmp_path_factory.mktemp("index")),
         {"a": slice(0, 9), "b": slice(9, 22), "c": slice(22, 23)},
     )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(regions, "_GROUPED_FROM", request.param)
-        codebook = regions.train_codebook(PATCHES.reshape(-1, 32), ROWS)
-    (folder / HEADS).write_bytes(to_bytes(vars(codebook)))
+    (folder / HEADS).write_bytes(to_bytes(vars(CODEBOOK)))
     for name, rows in parts.items():
-        owners = np.repeat(np.arange(rows.stop - rows.start), KEYPOINTS)
-        arrays = {IMAGE: VECTORS[rows], "owners": owners, "frames": np.zeros((len(owners), 6), np.float16)}
-        (folder / DESCRIPTORS / name).write_bytes(
-            to_bytes(arrays | {"codes": codebook.encode(PATCHES[rows].reshape(-1, 32))})
-        )
+        owners, patches = np.repeat(np.arange(rows.stop - rows.start), KEYPOINTS), PATCHES[rows].reshape(-1, 32)
+        arrays = {IMAGE: VECTORS[rows], "owners": owners, "frames": patches[:, :6].astype(np.float16)}
+        arrays |= {"codes": CODEBOOK.encode(patches), "lists": CODEBOOK.nearest_lists(patches, 1)[:, 0]}
+        (folder / DESCRIPTORS / name).write_bytes(to_bytes(arrays))
     return Layout(folder, 1, {name: rows.stop - rows.start for name, rows in parts.items()})
 
 
@@ -70,10 +69,37 @@ def test_any_number_of_shards_equals_one_brute_force_search(layout, shards, coun
 @pytest.mark.parametrize("shards", [2, 7, 23])
 def test_region_search_is_the_same_in_shards(layout, shards):
     queries = [normalize(PATCHES[row, :50] + 0.1 * units(row, 50, 32)) for row in (4, 22)]
-    whole, split = (sharded(layout, count).nearest_regions(queries, 5, [None, np.array([22])]) for count in (1, shards))
+    whole, split = (
+        sharded(layout, count).nearest_regions(CODEBOOK, queries, 5, [None, np.array([22])]) for count in (1, shards)
+    )
     for one, other in zip(whole, split, strict=True):
         np.testing.assert_allclose(one[0], other[0], atol=1e-6)
     assert (split[0][1][:, 0] == 4).mean() > 0.95 and 22 not in split[1][1]
+    own = split[0][1][:, 0] == 4
+    np.testing.assert_allclose(split[0][2][own, 0], PATCHES[4, :50, :6][own], atol=1e-3)
+
+
+def test_a_descriptor_goes_only_to_the_shards_that_hold_its_lists(layout):
+    index, asked = sharded(layout, ROWS), []
+    spied = replace(index, ask=lambda calls: asked.extend(calls) or index.ask(calls))
+    [(_, rows, _)] = spied.nearest_regions(CODEBOOK, [PATCHES[7, :1]], 5, [None])
+    assert rows[0, 0] == 7 and 1 <= len(asked) <= PROBES
+    assert [len(found[0]) for found in spied.nearest_regions(CODEBOOK, [PATCHES[0, :0]] * 2, 5, [None] * 2)] == [0, 0]
+
+
+def test_the_lists_grow_with_the_reference_and_the_nearest_are_found():
+    sample = units(3, 60_000, 32) * np.geomspace(1, 0.05, 32, dtype=np.float32)
+    small, large = (train_codebook(sample, rows) for rows in (1_500, 3_000))
+    assert 1.9 < len(large.centroids) / len(small.centroids) < 2.1
+    nearest = faiss.knn(sample[:500], large.centroids, 1)[1]
+    assert (large.nearest_lists(sample[:500])[:, :1] == nearest).mean() > 0.85
+
+
+def test_a_scan_of_codes_lists_nearly_what_an_exact_search_does():
+    vectors, queries = units(8, 8_000, 128), units(9, 50, 128)
+    index = VectorIndex(vectors, scan_codes)
+    rough, exact = index.search(queries, 32), index.search_exactly(queries, 32)
+    assert index.fast is not index.exact and (rough[1][:, :8] == exact[1][:, :8]).mean() > 0.95
 
 
 def test_a_vector_that_is_not_finite_is_an_error_and_not_an_empty_answer():
@@ -85,7 +111,7 @@ def test_a_vector_that_is_not_finite_is_an_error_and_not_an_empty_answer():
 
 def test_approximate_search_finds_planted_neighbours():
     vectors = units(5, 12_000, 32)
-    index = VectorIndex(vectors, approximate=True)
+    index = VectorIndex(vectors, invert)
     _, ids = index.search(normalize(vectors[:300] + 0.4 * units(6, 300, 32)), 8)
     assert index.fast is not index.exact and (ids[:, 0] == np.arange(300)).mean() >= 0.99
 

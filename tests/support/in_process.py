@@ -16,7 +16,6 @@ from memscan.reference.parts import describe_part, to_bytes
 from memscan.reference.subjects import Subjects
 from memscan.search.shard import Shard
 from memscan.search.sharded import ShardedIndex
-from memscan.similarity.alignment import prepare
 from memscan.similarity.planes import as_plane
 from memscan.storage.location import Location
 from memscan.stores import Item, Status
@@ -43,7 +42,7 @@ def build_context(folder, reference, holdout=()):
     samples, features = [], {}
     for job in building.choose_samples(layouts):
         planes = layouts[job["side"]].part_planes(job["part"])
-        samples.append(building.fitting_sample(planes, job["viewed"], job["shaped"], True, 0))
+        samples.append(building.fitting_sample(planes, job, True, 0))
         if job["side"] == "reference":
             embedded = network()(building.network_inputs(planes, job["viewed"], SETTINGS.input_size, 0))
             features["reference"], samples[-1]["views"] = building.split_features(
@@ -61,15 +60,16 @@ def build_context(folder, reference, holdout=()):
         building.store_people(layout, facts, people)
         real[side] = RealImages.of(index, layout.load(PEOPLE))
     is_control = "holdout" in real and holdout_is_control(real["reference"], real["holdout"])
-    return Context(SETTINGS, heads, None, real["reference"], real.get("holdout"), same_scan["reference"], is_control)
+    sides, stored = (real["reference"], real.get("holdout")), layouts["reference"]
+    fitted = stored.codebook(), float(stored.load(HEADS)["sharpness"])
+    return Context(SETTINGS, heads, None, *sides, same_scan["reference"], is_control, *fitted)
 
 
 def measure(context, images):
     """A table of MEASURED, whose ids are the images' places in the list."""
     queries = [Query(as_plane(np.float32(image))) for image in images]
     described = Describer(network(), SETTINGS.input_size, context.heads, "cpu")([each.plane.pixels for each in queries])
-    prepared = [prepare(query.plane) for query in queries]
-    rows = verify(context, queries, prepared, retrieve(context, queries, prepared, described))
+    rows = verify(context, queries, retrieve(context, queries, described))
     known = ({"id": str(n), "planes_in_file": 1, "novelty": each} for n, each in enumerate(described["novelty"]))
     return pl.DataFrame(to_arrow([row | own for row, own in zip(rows, known, strict=True)], pl.Schema(MEASURED)))
 

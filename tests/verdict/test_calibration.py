@@ -67,7 +67,9 @@ def test_no_calibration_flags_below_what_verification_screens_out(rate):
     tight = strangers(0, 500, factor=0.01)
     thresholds = calibrated(tight, tight, 0.01, false_flag_rate=rate).thresholds("sharp")
     thresholds["texture"] = np.tanh(thresholds["texture"])
-    assert all(thresholds[name] >= screen - 1e-9 for name, screen in screens(Settings(false_flag_rate=rate)).items())
+    assert all(
+        thresholds[name] >= screen - 1e-9 for name, screen in screens(Settings(false_flag_rate=rate), True).items()
+    )
 
 
 def test_fixed_thresholds_are_used_and_change_the_expected_rate():

@@ -1,5 +1,7 @@
 """Retrieval and verification on phantoms, judged at the lowest thresholds of any scan or at cautious ones."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import polars as pl
@@ -7,8 +9,10 @@ import pytest
 
 from memscan.verdict.calibration import LEAST_TAILS, Calibration
 from memscan.verdict.decide import flagged_pairs, judge_candidates
+from memscan.verdict.dismissal import HIGHEST_CUTS, NO_CUTS, Leads, fit_cuts
 from memscan.verdict.measurements import DETAILS, rows_of
 from memscan.verdict.membership import MembershipTest
+from memscan.verdict.retrieval import calibrate_cuts
 from support import disguises
 from support.audits import phantoms
 from support.in_process import SETTINGS, build_context, measure
@@ -104,3 +108,23 @@ def test_labels_that_everybody_shares_are_discounted_and_repeats_are_not(tmp_pat
     regions = rows_of(measured, "candidates", "id").filter(pl.col("region") > CAUTIOUS.thresholds("sharp")["region"])
     assert set(regions.select("id", "row").rows()) >= {("0", 0), ("1", 1), ("2", 2)}
     assert set(regions["id"]) == {"0", "1", "2"}
+
+
+def test_most_sharp_strangers_are_dismissed_and_no_copy_or_blurry_image_is(context, rng):
+    cutting = replace(context, cuts=calibrate_cuts(context))
+    strangers = measure(cutting, STRANGERS)
+    assert strangers["dismissed"].mean() > 0.6
+    assert strangers["candidates"].list.len().min() > 0, "a dismissed image still has a nearest one"
+    copies = [disguises.shift(rng, image) for image in PEOPLE[:8]]
+    blurry = [cv2.GaussianBlur(image, (0, 0), 3) for image in STRANGERS[:8]]
+    patched = [np.array(image) for image in STRANGERS[:8]]
+    for host, donor in zip(patched, PEOPLE, strict=False):
+        middle = tuple(slice(side // 3, 2 * side // 3) for side in host.shape)
+        host[middle] = donor[middle]
+    assert not measure(cutting, copies + blurry + patched)["dismissed"].any()
+
+
+def test_nothing_is_dismissed_without_votes_or_without_enough_people(context):
+    assert calibrate_cuts(replace(context, codebook=None)) == NO_CUTS
+    assert fit_cuts([Leads(0.01, 0.1)] * 10) == NO_CUTS
+    assert fit_cuts([Leads(0.01, 50.0)] * 100) == Leads(0.01, HIGHEST_CUTS.votes)

@@ -133,6 +133,7 @@ class Search(BaseModel):
     shards: int
     approximate: bool
     recall: float | None  # of an approximate search, against an exact one on a sample
+    dismissed: float = 0.0  # the share of the release's planes that were cleared without any alignment
 
 
 class Provenance(BaseModel):

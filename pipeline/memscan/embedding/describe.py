@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from memscan.embedding.head import Head, fit_head, normalize
-from memscan.embedding.keypoints import patch_pairs, reference_keypoints
+from memscan.embedding.keypoints import patch_pairs
 from memscan.embedding.novelty import NoveltyModel, fit_novelty
 from memscan.embedding.shape import BANDS, ShapeHead, fit_shape_head, plausible_flips
 from memscan.similarity import perturb
@@ -71,18 +71,19 @@ class Describer:
         features = self.features(small if self.input_size == SIDE else thumbnails(images, self.input_size))
         columns = {"vector": self.heads.vectors(features), "novelty": self.heads.novelty(features)}
         batch = torch.tensor(small, device=self.device).float()
-        flipped = torch.stack([batch, batch.flip(2), batch.flip(1), batch.flip(1, 2)], dim=1)  # as perturb.FLIPS
-        coarse, fine = self.shapes["coarse"], self.shapes["fine"]
-        flips = plausible_flips(coarse, flipped)
-        framed = flips.clone()
-        framed[flips] = fine.is_framed(flipped[flips])
+        coarse, fine = (self.shapes[band] for band in BANDS)
+        bands = {band: head.band(batch) for band, head in self.shapes.items()}
+        # In the order of perturb.FLIPS.
+        flipped = {name: torch.stack([x, x.flip(2), x.flip(1), x.flip(1, 2)], dim=1) for name, x in bands.items()}
+        flips = plausible_flips(coarse, flipped["coarse"])
+        framed = flips & fine.is_framed(flipped["fine"])
         flips[:, 0] = True  # it may be the copy of an odd one
         individuality = batch.new_full(flips.shape, torch.inf)
-        individuality[flips] = coarse.individuality(flipped[flips])
+        individuality[flips] = coarse.individuality(flipped["coarse"][flips])
         tensors = {"coarse_flips": flips, "fine_flips": framed, "individuality": individuality.amin(dim=1)}
         for band, head in self.shapes.items():
             tensors[band] = batch.new_zeros((*flips.shape, head.projection.shape[1]))
-            tensors[band][flips] = head(flipped[flips])
+            tensors[band][flips] = head.project(head.personal(flipped[band][flips]))
         return columns | {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
 
 
@@ -95,19 +96,18 @@ def fitting_views(plane: Plane, seed: int) -> list[np.ndarray]:
     return [as_plane(view).pixels for view in views]
 
 
-def fitting_patches(planes: Sequence[Plane], seed: int) -> Columns:
-    """`pairs` of a patch and its changed copy for the region head, and `patches` for the region index to train on."""
-    pairs, patches = [], []
+def fitting_pairs(planes: Sequence[Plane], seed: int) -> np.ndarray:
+    """Pairs of a patch and its changed copy, for the region head."""
+    pairs = []
     for image in map(prepare, planes):
         rng = perturb.stream(seed, "fit regions", image.plane.digest)
         changed = as_plane(perturb.degrade(rng, perturb.relight(rng, image.plane.at_source_size())))
         pairs.append(patch_pairs(rng, image, prepare(changed)))
-        patches.append(reference_keypoints(image).patches)
-    return {"pairs": np.concatenate(pairs).astype(np.float16), "patches": np.concatenate(patches).astype(np.float16)}
+    return np.concatenate(pairs).astype(np.float16)
 
 
 def fit_heads(views: np.ndarray, pairs: np.ndarray | None, small: np.ndarray, trained: bool) -> Heads:
-    """`views` is N×VIEWS×F features, `pairs` are from `fitting_patches`, and `small` are thumbnails of real images."""
+    """`views` is N×VIEWS×F features, `pairs` are from `fitting_pairs`, and `small` are thumbnails of real images."""
     image = None if trained else fit_head(views[:, :-_FLIPPED_VIEWS], _IMAGE_DIMENSIONS, shrinkage=0.08, flatten=0.5)
     region = None
     if pairs is not None:

@@ -10,7 +10,7 @@ from numpy.random import Generator
 
 from memscan.similarity.alignment import Prepared
 from memscan.similarity.planes import stretch
-from memscan.similarity.pyramid import detail_levels, pyramid_level, sample
+from memscan.similarity.pyramid import detail_levels, pyramid_level
 
 _RADIUS = 8.5  # pixels of a pyramid level
 _GRID = np.mgrid[-5:6, -5:6].reshape(2, -1).T * (_RADIUS / 5.5)
@@ -133,13 +133,45 @@ def _orient(detail: np.ndarray, blobs: np.ndarray, tolerance: float) -> np.ndarr
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _cut(detail: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    patches = np.empty((len(frames), PATCH_SIZE), np.float32)
+    """Bilinear samples, 0 outside the image. Each step is a loop of its own, so that it gets SIMD."""
+    patches, quads, f = np.empty((len(frames), PATCH_SIZE), np.float32), _quads(detail), np.float32
+    right, bottom, width = f(detail.shape[1] - 1), f(detail.shape[0] - 1), f(detail.shape[1])
+    places, corners = np.empty(PATCH_SIZE, np.uint32), np.empty(PATCH_SIZE, np.int32)
+    across, down = np.empty(PATCH_SIZE, np.float32), np.empty(PATCH_SIZE, np.float32)
     for number in range(len(frames)):
-        (x, y, scale, angle, hand, sign), patch, power = frames[number], patches[number], np.float32(1e-6)
+        (x, y, scale, angle, hand, sign), patch, power = frames[number], patches[number], f(1e-6)
         cos, sin = scale * np.cos(angle), scale * np.sin(angle)
         for point in range(PATCH_SIZE):
             u, v = _ACROSS[point], _DOWN[point] * hand
-            value = _TAPER[point] * sample(detail, x + cos * u - sin * v, y + sin * u + cos * v)
-            patch[point], power = value, power + value * value
-        patch *= sign / np.sqrt(power)
+            at_x, at_y = x + cos * u - sin * v, y + sin * u + cos * v
+            left, top, inside = (
+                np.floor(at_x),
+                np.floor(at_y),
+                (at_x >= 0) & (at_x < right) & (at_y >= 0) & (at_y < bottom),
+            )
+            across[point], down[point] = at_x - left, at_y - top
+            places[point] = np.int32(top * width + left + f(1) if inside else f(0))
+        for point in range(PATCH_SIZE):
+            corners[point] = quads[places[point]]
+        for point in range(PATCH_SIZE):
+            quad = corners[point]
+            upper, lower = f(np.int8(quad)), f(np.int8(quad >> 16))
+            upper += across[point] * (f(np.int8(quad >> 8)) - upper)
+            lower += across[point] * (f(np.int8(quad >> 24)) - lower)
+            patch[point] = _TAPER[point] * (upper + down[point] * (lower - upper))
+            power += patch[point] * patch[point]
+        gain = sign / np.sqrt(power)
+        for point in range(PATCH_SIZE):
+            patch[point] *= gain
     return patches
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _quads(detail: np.ndarray) -> np.ndarray:
+    """A zero, then each pixel with its neighbours to the right and below in four bytes, so that one load gives all."""
+    flat, width = detail.ravel().view(np.uint8), detail.shape[1]
+    quads = np.zeros(len(flat) + 1, np.int32)
+    into, beside, below, diagonal = quads[1:], flat[1:], flat[width:], flat[width + 1 :]
+    for i in range(len(diagonal)):
+        into[i] = np.int32(flat[i]) | np.int32(beside[i]) << 8 | np.int32(below[i]) << 16 | np.int32(diagonal[i]) << 24
+    return quads

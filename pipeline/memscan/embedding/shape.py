@@ -51,31 +51,34 @@ class ShapeHead:
 
     def __call__(self, thumbnails: Batch) -> Batch:
         """Float32 N×SIDE×SIDE to N×D unit vectors."""
-        return self.project(self.personal(thumbnails))
+        return self.project(self.personal(self.band(thumbnails)))
 
     def band(self, thumbnails: Batch) -> Batch:
-        return _standardized(self.finest.T @ thumbnails @ self.finest - self.coarsest.T @ thumbnails @ self.coarsest)
+        """N×side×side, which the next methods take. A flipped thumbnail's band is its band, flipped."""
+        return _standardized(
+            self.finest.T @ (thumbnails @ self.finest) - self.coarsest.T @ (thumbnails @ self.coarsest)
+        )
 
-    def likeness(self, thumbnails: Batch) -> Batch:
+    def likeness(self, bands: Batch) -> Batch:
         """To the mean image. It is low for an image that lies otherwise in its frame than the real ones do."""
-        return (self.band(thumbnails) * self.mean).mean(axis=(1, 2))
+        return (bands * self.mean).mean(axis=(-2, -1))
 
-    def is_framed(self, thumbnails: Batch) -> Batch:
+    def is_framed(self, bands: Batch) -> Batch:
         """Out of the usual frame, fine shape is mostly misplaced edges, which any image as odd has too."""
-        return self.likeness(thumbnails) >= self.least_likeness
+        return self.likeness(bands) >= self.least_likeness
 
-    def individuality(self, thumbnails: Batch) -> Batch:
+    def individuality(self, bands: Batch) -> Batch:
         """How far each image lies from the mean one: about 1 for a real image, and 0.1 for an average of a hundred."""
-        return abs(self.residual(thumbnails)).mean(axis=(1, 2)) / self.usual_residual
+        return abs(self.residual(bands)).mean(axis=(1, 2)) / self.usual_residual
 
-    def residual(self, thumbnails: Batch) -> Batch:
-        bands, mean = self.band(thumbnails) / self.spread, self.mean / self.spread
+    def residual(self, bands: Batch) -> Batch:
+        bands, mean = bands / self.spread, self.mean / self.spread
         # As much of the mean as the image holds: a blurry one holds more, which says nothing about whose it is.
         return bands - mean * (bands * mean).mean(axis=(1, 2), keepdims=True) / ((mean * mean).mean() + 1e-9)
 
-    def personal(self, thumbnails: Batch) -> Batch:
+    def personal(self, bands: Batch) -> Batch:
         """N×side×side: the residual, at an even contrast."""
-        residual = self.residual(thumbnails)
+        residual = self.residual(bands)
         power = self.window.T @ (residual * residual) @ self.window
         return residual / (power + self.contrast_floor * power.mean(axis=(1, 2), keepdims=True) + 1e-9) ** 0.5
 
@@ -99,10 +102,10 @@ def fit_shape_head(thumbnails: np.ndarray, band: Band) -> ShapeHead:
     spread = bands.std(axis=0)
     head = replace(head, mean=bands.mean(axis=0), spread=spread + spread.mean() / 2 + np.float32(1e-3))
 
-    odd, median = np.quantile(head.likeness(thumbnails), [_ODD_SHARE, 0.5])
-    least, usual = odd if median >= _COMMON_FRAME else -np.inf, np.median(head.individuality(thumbnails))
+    odd, median = np.quantile(head.likeness(bands), [_ODD_SHARE, 0.5])
+    least, usual = odd if median >= _COMMON_FRAME else -np.inf, np.median(head.individuality(bands))
     head = replace(head, least_likeness=np.float32(least), usual_residual=np.float32(usual + 1e-6))
-    rows = _unit(head.personal(thumbnails).reshape(len(thumbnails), -1))
+    rows = _unit(head.personal(bands).reshape(len(thumbnails), -1))
     centred = rows - rows.mean(axis=0)
     squares, mixes = np.linalg.eigh(centred @ centred.T)  # there are fewer images than pixels
     kept = slice(-max(min(band.dimensions, len(rows) - 1), 1), None)
@@ -112,11 +115,11 @@ def fit_shape_head(thumbnails: np.ndarray, band: Band) -> ShapeHead:
 
 
 def plausible_flips(coarse: ShapeHead, flipped: Batch) -> Batch:
-    """For N×4×SIDE×SIDE flips of each image: those that could be the way up that it was learned.
+    """For N×4×side×side flips of each image's band: those that could be the way up that it was learned.
 
     Any upside-down image resembles the one reference image that is upside down too, which would stand out.
     """
-    likeness = coarse.likeness(flipped.reshape(-1, SIDE, SIDE)).reshape(len(flipped), -1)
+    likeness = coarse.likeness(flipped)
     return (likeness[:, :, None] >= likeness[:, None, :] - _FLIP_TOLERANCE).all(axis=2)
 
 

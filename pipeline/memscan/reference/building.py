@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from memscan.embedding.describe import FIT_IMAGES, VIEWS, fit_heads, fitting_patches, fitting_views, thumbnails
+from memscan.embedding.describe import FIT_IMAGES, VIEWS, fit_heads, fitting_pairs, fitting_views, thumbnails
+from memscan.embedding.keypoints import reference_keypoints
 from memscan.embedding.shape import FIT_ROWS
 from memscan.reference.items import DECODED, decode, to_parquet
 from memscan.reference.layout import HEADS, PEOPLE, PLANES, Layout, table_name
 from memscan.reference.parts import Arrays, to_bytes
 from memscan.reference.subjects import Subjects
-from memscan.search.regions import train_codebook
+from memscan.search.codebook import sampled_rows, train_codebook
 from memscan.search.shard import FLIPS
 from memscan.similarity import perturb
+from memscan.similarity.alignment import prepare
 from memscan.similarity.detail import sharpness
 from memscan.similarity.planes import Plane, pack_planes
 from memscan.storage.location import Location
@@ -50,16 +52,17 @@ def store_unit(folder: Location, number: int, items: Iterable[Item]) -> dict[str
 
 
 def choose_samples(layouts: Mapping[str, Layout]) -> Iterator[dict[str, Any]]:
-    """For each part of each side, which of its rows the embedding's head and the shape heads are fitted to.
+    """For each part of each side, the rows that the embedding's head, the shape heads and the codebook are fitted to.
 
     The shape heads see the same share of the reference and of the holdout.
     """
     share = min(1.0, FIT_ROWS / sum(layout.rows for layout in layouts.values()))
     for side, layout in layouts.items():
         subjects, first = Subjects(layout.tables), 0
-        order = spread_over_people(subjects.numbers(), subjects.rows("digest")["digest"].to_numpy(), FIT_ROWS)
+        order = spread_over_people(subjects.numbers(), subjects.rows("digest")["digest"].to_numpy(), layout.rows)
         chosen = {
             "viewed": order[:FIT_IMAGES] if side == "reference" else _NONE,
+            "patched": order[: max(FIT_IMAGES, sampled_rows(layout.rows))] if side == "reference" else _NONE,
             "shaped": order[: max(round(share * layout.rows), 1)],
         }
         for part, rows in layout.parts.items():
@@ -81,9 +84,9 @@ def split_features(features: np.ndarray, planes: int, viewed: int) -> tuple[np.n
     return flipped.reshape(planes, FLIPS, -1), views.reshape(-1, VIEWS, features.shape[1])
 
 
-def fitting_sample(planes: list[Plane], viewed: list[int], shaped: list[int], regions: bool, seed: int) -> Arrays:
-    """What the fit needs of one part, apart from the network's features."""
-    sample = {}
+def fitting_sample(planes: list[Plane], chosen: Mapping[str, Any], regions: bool, seed: int) -> Arrays:
+    """What the fit needs of one part, apart from the network's features. `chosen` is from `choose_samples`."""
+    sample, viewed, shaped = {}, chosen["viewed"], chosen["shaped"]
     if len(shaped):
         sample["thumbnails"] = thumbnails([planes[row].pixels for row in shaped])
         sample["digests"] = np.array([planes[row].digest for row in shaped])
@@ -91,7 +94,10 @@ def fitting_sample(planes: list[Plane], viewed: list[int], shaped: list[int], re
         sample["sharpness"] = np.array([sharpness(planes[row].pixels) for row in viewed])
         sample["view_digests"] = np.array([planes[row].digest for row in viewed])
     if len(viewed) and regions:
-        sample |= fitting_patches([planes[row] for row in viewed], seed)
+        sample["pairs"] = fitting_pairs([planes[row] for row in viewed], seed)
+    if len(chosen["patched"]) and regions:
+        patches = [reference_keypoints(prepare(planes[row])).patches for row in chosen["patched"]]
+        sample["patches"] = np.concatenate(patches, dtype=np.float16)
     return sample
 
 
@@ -101,7 +107,7 @@ def fit(layout: Layout, samples: Iterable[Arrays], trained: bool) -> None:
     for each in samples:
         for name in each:
             gathered.setdefault(name, []).append(each[name])
-    sample = {name: np.concatenate(arrays) for name, arrays in gathered.items()}
+    sample = {name: np.concatenate(arrays) for name, arrays in gathered.items() if name != "patches"}
     # In the order of their pixels' hashes, so that names and the order of the files change nothing.
     views, small = (
         sample["views"][np.argsort(sample["view_digests"])],
@@ -110,7 +116,8 @@ def fit(layout: Layout, samples: Iterable[Arrays], trained: bool) -> None:
     heads = fit_heads(views, sample.get("pairs"), small, trained)
     arrays = heads.to_arrays() | {"sharpness": np.median(sample["sharpness"])}
     if heads.region:
-        arrays |= asdict(train_codebook(heads.region(sample["patches"]), layout.rows))
+        descriptors = np.concatenate([heads.region(patches) for patches in gathered["patches"]])
+        arrays |= asdict(train_codebook(descriptors, layout.rows))
     (layout.folder / HEADS).write_bytes(to_bytes(arrays))
 
 

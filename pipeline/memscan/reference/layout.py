@@ -10,7 +10,8 @@ import polars as pl
 from memscan.core.errors import InputError
 from memscan.reference.items import DECODED, in_chunks
 from memscan.reference.parts import Arrays, from_bytes
-from memscan.search.regions import Codebook
+from memscan.search.codebook import Codebook
+from memscan.search.regions import StoredKeypoints
 from memscan.similarity.planes import Plane, unpack_planes
 from memscan.storage.location import Location
 from memscan.stores.ahead import map_ahead
@@ -66,13 +67,12 @@ class Layout:
         spans = self._spans(first, end)
         return np.concatenate([self.load(f"{DESCRIPTORS}/{part}")[name][span] for part, _, span in spans])
 
-    def keypoints(self, first: int, end: int) -> Iterator[tuple[np.ndarray, ...]]:
-        """For each part: the rows (counted from `first`), codes and frames of its keypoints."""
-        for part, start, span in self._spans(first, end):
+    def keypoints(self) -> Iterator[StoredKeypoints]:
+        for part, start, _ in self._spans(0, self.rows):
             arrays = self.load(f"{DESCRIPTORS}/{part}")
-            owners = arrays["owners"].astype(np.int64)
-            kept = slice(*np.searchsorted(owners, (span.start, span.stop)))
-            yield owners[kept] + start - first, arrays["codes"][kept], arrays["frames"][kept]
+            yield StoredKeypoints(
+                arrays["owners"].astype(np.int32) + start, arrays["lists"], arrays["codes"], arrays["frames"]
+            )
 
     def codebook(self) -> Codebook:
         return Codebook.stored(self.load(HEADS))

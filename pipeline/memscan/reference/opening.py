@@ -9,6 +9,7 @@ from memscan.embedding.describe import Heads
 from memscan.reference.layout import HEADS, PEOPLE
 from memscan.reference.stored import Overlap, StoredIndex
 from memscan.reference.subjects import Subjects
+from memscan.search.codebook import Codebook
 from memscan.search.sharded import ShardedIndex
 from memscan.verdict.context import Context, RealImages
 from memscan.verdict.findings import Population
@@ -22,19 +23,20 @@ def open_context(index: StoredIndex, shards: Mapping[str, ShardedIndex], setting
         return None
     sides = {side: RealImages.of(shards[side], layout.load(PEOPLE)) for side, layout in index.layouts.items()}
     reference, holdout = sides["reference"], sides.get("holdout")
-    heads, same_scan = Heads.from_arrays(index.layout.load(HEADS)), index.record.same_scan or DEFAULT_SAME_SCAN
+    fitted, same_scan = index.layout.load(HEADS), index.record.same_scan or DEFAULT_SAME_SCAN
     is_control = holdout is not None and holdout_is_control(reference, holdout)
-    return Context(settings, heads, index.record.card, reference, holdout, same_scan, is_control)
+    codebook = Codebook.stored(fitted) if settings.partial and settings.verify else None
+    real = reference, holdout, same_scan, is_control, codebook, float(fitted["sharpness"])
+    return Context(settings, Heads.from_arrays(fitted), index.record.card, *real)
 
 
-def population(index: StoredIndex, context: Context | None) -> Population:
+def population(context: Context | None) -> Population:
     if not context:
         return Population(np.zeros(0, np.int32), None, False, DEFAULT_SAME_SCAN, 0.0)
-    holdout, sharpness = (
-        context.holdout.people if context.holdout else None,
-        float(index.layout.load(HEADS)["sharpness"]),
+    holdout = context.holdout.people if context.holdout else None
+    return Population(
+        context.reference.people, holdout, context.holdout_is_control, context.same_scan, context.sharpness
     )
-    return Population(context.reference.people, holdout, context.holdout_is_control, context.same_scan, sharpness)
 
 
 def holdout_overlap(index: StoredIndex, matched_rows: list[int]) -> Overlap:

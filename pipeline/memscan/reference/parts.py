@@ -7,7 +7,7 @@ import numpy as np
 
 from memscan.embedding.describe import Heads, thumbnails
 from memscan.embedding.keypoints import reference_keypoints
-from memscan.search.regions import SLOTS, Codebook
+from memscan.search.codebook import Codebook
 from memscan.similarity.alignment import prepare
 from memscan.similarity.planes import Plane
 
@@ -33,14 +33,16 @@ def describe_part(
     """
     small = thumbnails([plane.pixels for plane in planes]).astype(np.float32)
     arrays = {band: head(small) for band, head in heads.shapes.items()}
-    arrays["fine"][~heads.shapes["fine"].is_framed(small)] = 0
+    arrays["fine"][~heads.shapes["fine"].is_framed(heads.shapes["fine"].band(small))] = 0
     if features is not None:
         arrays["image"] = heads.vectors(features)
     if codebook and heads.region:
-        found = [reference_keypoints(prepare(plane)) for plane in planes]
-        frames = [keypoints.frames[:SLOTS] for keypoints in found]
-        descriptors = [heads.region(keypoints.patches[:SLOTS]) for keypoints in found]
+        found = (reference_keypoints(prepare(plane)) for plane in planes)
+        frames, descriptors = zip(*((each.frames, heads.region(each.patches)) for each in found), strict=True)
         arrays["owners"] = np.repeat(np.arange(len(planes), dtype=np.uint16), list(map(len, frames)))
         arrays["frames"] = np.concatenate(frames).astype(np.float16)
-        arrays["codes"] = codebook.encode(np.concatenate(descriptors))
+        arrays["lists"] = np.concatenate(
+            [codebook.nearest_lists(each, 1)[:, 0] for each in descriptors], dtype=np.int32
+        )
+        arrays["codes"] = np.concatenate([codebook.encode(each) for each in descriptors])
     return arrays

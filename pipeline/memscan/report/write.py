@@ -86,7 +86,10 @@ def _summarize(
             unrelated=tally.histogram(findings.stranger_scores).tolist(),
         ),
         search=records.Search(
-            shards=len(scan.shards.bounds) - 1, approximate=scan.shards.approximate, recall=findings.search_recall
+            shards=len(scan.shards.bounds) - 1,
+            approximate=scan.shards.approximate,
+            recall=findings.search_recall,
+            dismissed=findings.dismissed,
         ),
         detail={detail: findings.details[detail] for detail in DETAILS},
         partial_tested=settings.partial and settings.verify,

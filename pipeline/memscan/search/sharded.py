@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from memscan.search.shard import IMAGE
+from memscan.search.codebook import Codebook
+from memscan.search.shard import IMAGE, list_bounds
 from memscan.search.vectors import MAX_RESULTS, merge
 from memscan.similarity.alignment import Prepared
 from memscan.similarity.planes import unpack_planes
@@ -14,10 +16,17 @@ from memscan.similarity.planes import unpack_planes
 Call = tuple[int, str, tuple[Any, ...]]  # a shard's number, one of Shard's methods, and its arguments
 Ask = Callable[[list[Call]], list[Any]]  # runs the calls, at once if it can
 
+_FEWEST_FROM_A_SHARD = 8
+
 
 def shard_bounds(rows: int, shards: int) -> np.ndarray:
     """The first row of each shard, then the end. No shard is empty."""
     return np.linspace(0, rows, min(shards, rows) + 1).round().astype(np.int64)
+
+
+def count_for_a_shard(count: int, shards: int) -> int:
+    """One of several shards seldom holds over half of the best, or thrice its share. A shorter search costs less."""
+    return count if shards == 1 else max(-(-count // max(2, shards // 3)), min(count, _FEWEST_FROM_A_SHARD))
 
 
 @dataclass(frozen=True)
@@ -35,24 +44,28 @@ class ShardedIndex:
         exact: bool = False,
     ) -> tuple[np.ndarray, ...]:
         """N×count similarities and ids in the index `name`. `without` has, for each vector, None or rows to skip."""
-        count = min(count, MAX_RESULTS)
-        if without is None or all(rows is None for rows in without):
-            # One of several shards seldom holds over half of the best, and a shorter approximate search costs less.
-            halved = self.approximate and name == IMAGE and not exact and len(self.bounds) > 2
-            return self._search("nearest", count, [(name, vectors, -(-count // (1 + halved)), None, exact)])
-        questions = [(name, vector[None], count, rows, exact) for vector, rows in zip(vectors, without, strict=True)]
-        return self._search("nearest", count, questions)
+        count, shards = min(count, MAX_RESULTS), len(self.bounds) - 1
+        each = count_for_a_shard(count, shards) if self.approximate and name == IMAGE and not exact else count
+        spans = _spans([1] * len(vectors), without or [None] * len(vectors))
+        questions = [(vectors[span], rows) for span, rows in spans]
+        return merge(self.ask([(shard, "nearest", (name, questions, each, exact)) for shard in range(shards)]), count)
 
     def nearest_regions(
-        self, descriptors: Sequence[np.ndarray], count: int, without: Sequence[np.ndarray | None]
+        self, codebook: Codebook, descriptors: Sequence[np.ndarray], count: int, without: Sequence[np.ndarray | None]
     ) -> list[tuple[np.ndarray, ...]]:
-        """For each image's descriptors: similarities, rows and frames."""
-        questions = [(own, count, rows) for own, rows in zip(descriptors, without, strict=True)]
-        if all(rows is None for rows in without):
-            questions = [(np.concatenate(descriptors), count, None)]
-        ends = np.cumsum([len(own) for own in descriptors])[:-1]
-        columns = self._search("nearest_regions", count, questions)
-        return list(zip(*(np.split(column, ends) for column in columns), strict=True))
+        """For each image's descriptors: similarities, rows and frames. Each goes only to the shards of its lists."""
+        queries, sizes = np.concatenate(descriptors), list(map(len, descriptors))
+        lists, spans = codebook.nearest_lists(queries), _spans(sizes, without)
+        owners = np.searchsorted(list_bounds(self.bounds, self.bounds[-1], len(codebook.centroids)), lists, "right") - 1
+        calls: list[Call] = []
+        asked = []
+        for shard in np.unique(owners[lists >= 0]).tolist():
+            asked.append(own := np.flatnonzero((owners == shard).any(axis=1)))
+            shares = ((own[(own >= span.start) & (own < span.stop)], rows) for span, rows in spans)
+            questions = [((queries[share], lists[share]), rows) for share, rows in shares if len(share)]
+            calls.append((shard, "nearest_regions", (questions, count)))
+        found = _merge_shares(len(queries), count, asked, self.ask(calls))
+        return list(zip(*(np.split(column, np.cumsum(sizes)[:-1]) for column in found), strict=True))
 
     def images(self, rows: Iterable[int]) -> dict[int, Prepared]:
         found: dict[int, Prepared] = {}
@@ -66,14 +79,29 @@ class ShardedIndex:
         answers = self._fetch("vectors", rows, name)
         return {row: each for own, vectors in answers for row, each in zip(own, vectors, strict=True)}
 
-    def _search(self, method: str, count: int, questions: list[Any]) -> tuple[np.ndarray, ...]:
-        shards = len(self.bounds) - 1
-        answers = self.ask([(shard, method, question) for question in questions for shard in range(shards)])
-        merged = [merge(answers[start : start + shards], count) for start in range(0, len(answers), shards)]
-        return tuple(np.concatenate(column) for column in zip(*merged, strict=True))
-
     def _fetch(self, method: str, rows: Iterable[int], *more: Any) -> list[tuple[list[int], Any]]:
         wanted = np.unique(np.fromiter(rows, np.int64))
         split = enumerate(np.split(wanted, np.searchsorted(wanted, self.bounds[1:-1])))
         calls: list[Call] = [(shard, method, (own, *more)) for shard, own in split if len(own)]
         return [(call[2][0].tolist(), answer) for call, answer in zip(calls, self.ask(calls), strict=True)]
+
+
+def _spans(sizes: Sequence[int], without: Sequence[np.ndarray | None]) -> list[tuple[slice, np.ndarray | None]]:
+    """Consecutive queries that pass over the same rows. Each of `without` is for `sizes` queries."""
+    spans: list[tuple[slice, np.ndarray | None]] = []
+    for end, size, rows in zip(accumulate(sizes), sizes, without, strict=True):
+        start = spans.pop()[0].start if spans and rows is None and spans[-1][1] is None else end - size
+        spans.append((slice(start, end), rows))
+    return spans or [(slice(0, 0), None)]
+
+
+def _merge_shares(queries: int, count: int, asked: list[np.ndarray], answers: list[Any]) -> tuple[np.ndarray, ...]:
+    """The best for each query, where each answer is for the queries in `asked` alone."""
+    if len(answers) == 1:
+        return answers[0]
+    shape = queries, count
+    best: Any = np.full(shape, -np.inf, np.float32), np.full(shape, -1, np.int32), np.zeros((*shape, 6), np.float16)
+    for own, answer in zip(asked, answers, strict=True):
+        for column, merged in zip(best, merge([tuple(each[own] for each in best), answer], count), strict=True):
+            column[own] = merged
+    return best

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
 import faiss
@@ -9,17 +10,19 @@ import numpy as np
 
 from memscan.core.errors import InputError, MemscanError
 
-APPROXIMATE_FROM = 200_000  # vectors in the whole reference; below it, exact search costs less than embedding
+APPROXIMATE_FROM = 80_000  # vectors in the whole reference; below it, exact search costs less than embedding
 MAX_RESULTS = 2048  # for one query: FAISS's limit on a GPU
 GPU_SCRATCH_BYTES = 3 * 2**29  # the most that FAISS sets aside on a GPU, besides the vectors
-_MIN_TRAINABLE = 10_000  # vectors in one shard
+_MIN_TRAINABLE = 8_000  # vectors in one shard
 _GPU_LOCK = threading.Lock()  # indexes that share GPU resources must not be used from two threads at once
 
 Found = tuple[np.ndarray, np.ndarray]  # N×K similarities, best first, and ids. Where there are too few: -inf and -1
+Compress = Callable[[np.ndarray], tuple[faiss.Index, float]]  # an index of codes, and its results to rescore for one
 
 
 class VectorIndex:
-    def __init__(self, vectors: np.ndarray, approximate: bool = False, device: str = "cpu") -> None:
+    def __init__(self, vectors: np.ndarray, compress: Compress | None = None, device: str = "cpu") -> None:
+        """With `compress`, a CPU searches short codes, and scores only their best few by the vectors themselves."""
         self.exact = faiss.IndexFlatIP(vectors.shape[1])
         self.exact.add(_finite(vectors))
         self.fast: faiss.Index = self.exact
@@ -28,9 +31,10 @@ class VectorIndex:
             self.lock = _GPU_LOCK
             with self.lock:
                 self.fast = faiss.index_cpu_to_gpu(_gpu_resources(), 0, self.exact)
-        elif approximate and len(vectors) >= _MIN_TRAINABLE:
-            self.coarse = _compressed(_finite(vectors))
+        elif compress and len(vectors) >= _MIN_TRAINABLE:
+            self.coarse, rescored = compress(_finite(vectors))
             self.fast = faiss.IndexRefine(self.coarse, self.exact)
+            self.fast.k_factor = rescored
 
     def search(self, queries: np.ndarray, count: int) -> Found:
         with self.lock:
@@ -63,15 +67,31 @@ def _gpu_resources() -> "faiss.StandardGpuResources":
     return faiss.StandardGpuResources()
 
 
-def _compressed(vectors: np.ndarray) -> faiss.Index:
-    lists, dimensions = int(2 * len(vectors) ** 0.5), vectors.shape[1]
-    codes = dimensions // 2 if dimensions % 2 == 0 else dimensions
-    index = faiss.index_factory(dimensions, f"IVF{lists},PQ{codes}x4fs", faiss.METRIC_INNER_PRODUCT)
+def invert(vectors: np.ndarray) -> tuple[faiss.Index, float]:
+    """An inverted file, which looks at a few of the codes."""
+    lists = int(2 * len(vectors) ** 0.5)
+    index = _coded(vectors, f"IVF{lists},")
     index.cp.niter, index.cp.min_points_per_centroid, index.cp.max_points_per_centroid = 5, 1, 48
-    index.pq.cp.niter = 8
+    index.nprobe = max(32, lists // 20)
+    return _filled(index, vectors), 1
+
+
+def scan_codes(vectors: np.ndarray) -> tuple[faiss.Index, float]:
+    """Every code is looked at, and enough are rescored to make the result all but exact."""
+    return _filled(_coded(vectors, ""), vectors), 6
+
+
+def _coded(vectors: np.ndarray, prefix: str) -> faiss.Index:
+    dimensions = vectors.shape[1]
+    codes = dimensions // 2 if dimensions % 2 == 0 else dimensions
+    index = faiss.index_factory(dimensions, f"{prefix}PQ{codes}x4fs", faiss.METRIC_INNER_PRODUCT)
+    index.pq.cp.niter, index.pq.cp.max_points_per_centroid = 8, 64
+    return index
+
+
+def _filled(index: faiss.Index, vectors: np.ndarray) -> faiss.Index:
     index.train(vectors)
     index.add(vectors)
-    index.nprobe = max(32, lists // 20)
     return index
 
 

@@ -36,10 +36,10 @@ def gather_votes(
 ) -> Votes:
     """`frames` is Q×6. Its K matches each have a similarity, a reference row (-1 for none), a frame and a person."""
     weights = _distinctness(similarities, people)
-    order = np.argsort(rows, axis=None, kind="stable")
     # The last match has no weight to speak of, and which of several equal ones it is depends on the shards.
     voting = (rows >= 0) & ((similarities > similarities[:, -1:]) | (similarities == similarities[:, :1]))
-    order = order[voting.ravel()[order]]
+    order = np.flatnonzero(voting)
+    order = np.sort(rows.ravel()[order].astype(np.int64) * rows.size + order) % max(rows.size, 1)  # a stable argsort
     table = _cluster(
         frames[order // rows.shape[1]], matched.reshape(-1, 6)[order], rows.ravel()[order], weights.ravel()[order]
     )

@@ -14,7 +14,6 @@ from memscan.reference.items import to_arrow
 from memscan.reference.queries import KNOWN_AT_DECODE, Row
 from memscan.search.shard import FLIPS
 from memscan.search.votes import Votes
-from memscan.similarity.alignment import Prepared
 from memscan.similarity.planes import Plane
 from memscan.verdict.context import Query
 from memscan.verdict.margins import Margins
@@ -93,9 +92,9 @@ def described(table: pa.Table) -> dict[str, np.ndarray]:
     }
 
 
-def with_candidates(table: pa.Table, images: Sequence[Prepared], found: Sequence[Candidates]) -> pa.Table:
+def with_candidates(table: pa.Table, found: Sequence[Candidates]) -> pa.Table:
     """In place of the descriptors of shape, which have done their work."""
-    new: dict[str, Any] = {"pyramid": [image.pyramid for image in images], "ids": [each.ids for each in found]}
+    new: dict[str, Any] = {name: [getattr(each, name) for each in found] for name in ("ids", "sharpness", "dismissed")}
     new["embedding_similarity"] = [each.similarity for each in found]
     new["search_agrees"] = pa.array([each.search_agrees for each in found], pa.bool_())
     new |= {f"votes_{name}": [getattr(each.votes, name) for each in found] for name in _VOTES}
@@ -114,7 +113,8 @@ def candidates(table: pa.Table) -> list[Candidates]:
     votes = map(Votes, *(arrays(table, f"votes_{name}", shape) for name, shape in _VOTES.items()))
     people = zip(*(arrays(table, f"closest_{name}") for name in CLOSE_PERSON.names or ()), strict=True)
     closest = (np.rec.fromarrays(fields, dtype=CLOSE_PERSON) for fields in people)
-    similarities, agrees = (table[name].to_pylist() for name in ("embedding_similarity", "search_agrees"))
-    return list(
-        map(Candidates, arrays(table, "vector"), arrays(table, "ids"), similarities, shapes, votes, closest, agrees)
+    similarities, *flags = (
+        table[name].to_pylist() for name in ("embedding_similarity", "search_agrees", "sharpness", "dismissed")
     )
+    lists = arrays(table, "vector"), arrays(table, "ids"), similarities, shapes, votes, closest
+    return list(map(Candidates, *lists, *flags))

@@ -18,6 +18,7 @@ from memscan.reference import building
 from memscan.reference.layout import DESCRIPTORS, HEADS, HOLDOUT, Layout
 from memscan.reference.parts import describe_part, from_bytes, to_bytes
 from memscan.reference.subjects import Subjects
+from memscan.search.codebook import Codebook
 from memscan.search.sharded import ShardedIndex
 from memscan.stages import columns
 from memscan.stages.execution import COMPUTING, FEEDING, Runner, in_tasks, map_blocks, start_job
@@ -68,7 +69,7 @@ def load(parts: pa.Table, layouts: Layouts, size: int, settings: Settings, resul
     [job] = parts.to_pylist()
     start_job(results, job["job"])
     planes = layouts[job["side"]].part_planes(job["part"])
-    sample = building.fitting_sample(planes, job["viewed"], job["shaped"], settings.partial, settings.seed)
+    sample = building.fitting_sample(planes, job, settings.partial, settings.seed)
     inputs = np.zeros(0, np.uint8)
     if job["side"] == "reference":
         inputs = building.network_inputs(planes, job["viewed"], size, settings.seed)
@@ -130,11 +131,12 @@ def _fit(layout: Layout, trained: bool, samples: list[Location]) -> bytes:
 
 
 def _describe(layouts: Layouts, embedded: Location, side: str, part: str) -> bytes:
-    layout, heads = layouts[side], Heads.from_arrays(layouts["reference"].load(HEADS))
+    layout, fitted = layouts[side], layouts["reference"].load(HEADS)
+    heads = Heads.from_arrays(fitted)
     features, codebook = None, None
     if side == "reference":
         features = from_bytes((embedded / part).read_bytes())["features"]
-        codebook = layout.codebook() if heads.region else None
+        codebook = Codebook.stored(fitted) if heads.region else None
     arrays = describe_part(layout.part_planes(part), features, heads, codebook)
     (layout.folder / DESCRIPTORS / part).write_bytes(to_bytes(arrays))
     return b""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -22,7 +23,6 @@ from memscan.reference.queries import (
     release_queries,
 )
 from memscan.reference.stored import StoredIndex
-from memscan.similarity.alignment import Prepared, prepare
 from memscan.stages import columns
 from memscan.stages.execution import (
     COMPUTING,
@@ -106,11 +106,8 @@ def retrieve(block: pa.Table, stored: ray.ObjectRef) -> pa.Table:
     context: Context = ray.get(stored)
 
     def of(batch: pa.Table) -> pa.Table:
-        queries = columns.queries(batch)
-        images = [prepare(query.plane) for query in queries]
-        return columns.with_candidates(
-            batch, images, retrieval.retrieve(context, queries, images, columns.described(batch))
-        )
+        found = retrieval.retrieve(context, columns.queries(batch), columns.described(batch))
+        return columns.with_candidates(batch, found)
 
     return columns.map_planes(block, of, context.settings.batch_size)
 
@@ -120,9 +117,7 @@ def verify(block: pa.Table, stored: ray.ObjectRef) -> pa.Table:
     context: Context = ray.get(stored)
 
     def of(batch: pa.Table) -> pa.Table:
-        queries = columns.queries(batch)
-        images = list(map(Prepared, (query.plane for query in queries), columns.arrays(batch, "pyramid")))
-        measured = to_arrow(verification.verify(context, queries, images, columns.candidates(batch)), VERIFIED)
+        measured = to_arrow(verification.verify(context, columns.queries(batch), columns.candidates(batch)), VERIFIED)
         kept = batch.select(["job", "position", *KNOWN_AT_DECODE, "novelty"])
         return pa.Table.from_arrays(kept.columns + measured.columns, kept.column_names + measured.column_names)
 
@@ -134,16 +129,19 @@ def write(block: pa.Table, files: MeasuredFiles) -> pa.Table:
     return pa.table({"jobs_begun": [block["position"].to_pylist().count(0)]})
 
 
-def choose_controls(runner: Runner, plan: Plan, context: Context | None, sharpness: float) -> list[Control]:
-    """From a look at a few planes of some units, all over the release."""
+def fit_to_release(runner: Runner, plan: Plan, context: Context | None) -> tuple[Context | None, list[Control]]:
+    """The context with its cuts, and the controls, from a look at a few planes of some units all over the release."""
     if not context:
-        return []
+        return None, []
     listing = plan.listings["synthetic"]
     units = islice(listing.units(), 0, None, -(-listing.unit_count // _SAMPLED_UNITS))
     task = partial(_sample, listing.store, plan.settings.release_options())
     results = runner.map("sample_release", task, ({"unit": unit.pack()} for unit in units), decodes=True)
     sample = pl.concat(pl.read_parquet(result.read_bytes()) for result in results)
-    return plan_controls(context, sample.sort(*QUALITIES).with_columns(detail_of(sharpness)))
+    sample = sample.sort(*QUALITIES).with_columns(detail_of(context.sharpness))
+    if 2 * len(sample.filter(detail="sharp")) > len(sample):
+        context = replace(context, cuts=retrieval.calibrate_cuts(context))
+    return context, plan_controls(context, sample)
 
 
 def _read(store: Store, options: dict[str, Any], unit: bytes, isolated: bool) -> Iterator[tuple[Row, Query | None]]:

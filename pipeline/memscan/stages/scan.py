@@ -13,7 +13,7 @@ from memscan.search.sharded import ShardedIndex
 from memscan.stages import indexing
 from memscan.stages.cluster import check_visible, ray_session
 from memscan.stages.execution import Runner
-from memscan.stages.measuring import choose_controls, measure
+from memscan.stages.measuring import fit_to_release, measure
 from memscan.stages.plan import Plan
 from memscan.stages.resources import count_gpus, device_of
 from memscan.stages.shards import running_shards
@@ -27,12 +27,10 @@ def run_scan(plan: Plan, output: Output, progress: Progress) -> Summary:
     index_folder, index_work, scan_work = work_folders(output.work, *fingerprints)
     runner = Runner(scan_work, progress)
     with ray_session(), _indexed(plan, index_folder, Runner(index_work, progress), output) as (index, shards):
-        context = open_context(index, shards, plan.settings)
-        real = population(index, context)
-        controls = choose_controls(runner, plan, context, real.sharpness)
+        context, controls = fit_to_release(runner, plan, open_context(index, shards, plan.settings))
         measured = measure(runner, plan, index, context, controls)  # decode, describe, retrieve, verify, write
         record = plan.scan_record(index, shards["reference"], device_of(plan.settings))
-    findings = Findings(measured.release, measured.controls(), real, plan.settings, index.record.card)
+    findings = Findings(measured.release, measured.controls(), population(context), plan.settings, index.record.card)
     return write_report(output.folder, record, findings, progress)
 
 

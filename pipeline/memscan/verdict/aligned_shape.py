@@ -71,7 +71,7 @@ def shape_outside(matcher: Matcher, row: int, alignment: Alignment, box: Box) ->
     inside[top : bottom + 1, left : right + 1] = 1
     moved, covered = aligned_thumbnail(matcher.thumbnail, plane, reference, alignment)
     excluded = cv2.dilate(np.abs(aligned_thumbnail(inside, plane, reference, alignment)[0]), np.ones((7, 7)))
-    own, other = head.personal(np.stack([moved, thumbnail(reference.pixels).astype(np.float32)]))
+    own, other = head.personal(head.band(np.stack([moved, thumbnail(reference.pixels).astype(np.float32)])))
     own, other = head.project(np.stack([own * covered * (1 - excluded), other]))
     return float(fisher_z(own @ other) / score_spread(fisher_z(matcher.context.reference.sample["fine"] @ own)))
 

@@ -118,9 +118,9 @@ def budget_shares(settings: Settings) -> dict[str, float]:
 
 
 @cache
-def screens(settings: Settings) -> dict[str, float]:
+def screens(settings: Settings, holdout_is_control: bool) -> dict[str, float]:
     """For each measure, the lowest value that any calibration could flag. Less than that needs no closer look."""
-    lowest = _thresholds(LEAST_TAILS, settings)
+    lowest = _thresholds(LEAST_TAILS if holdout_is_control else _LEAST_WITHOUT_CONTROL, settings)
     return lowest | {"texture": math.tanh(lowest["texture"])}
 
 

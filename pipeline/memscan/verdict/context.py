@@ -10,9 +10,11 @@ from memscan.core.settings import Settings
 from memscan.embedding.card import ModelCard
 from memscan.embedding.describe import Heads
 from memscan.embedding.shape import BANDS
+from memscan.search.codebook import Codebook
 from memscan.search.sharded import ShardedIndex
 from memscan.similarity.alignment import Prepared
 from memscan.similarity.planes import Plane
+from memscan.verdict.dismissal import NO_CUTS, Leads
 
 _SAMPLE_PEOPLE = 384
 _CACHED_IMAGES = 4096
@@ -55,6 +57,9 @@ class RealImages:
     def _by_digest(self) -> np.ndarray:
         return np.argsort(self.digests, kind="stable")
 
+    def rows_of(self, person: int) -> np.ndarray:
+        return np.flatnonzero(self.people == person)
+
     def rows_with(self, digest: int) -> list[int]:
         first, end = np.searchsorted(self.digests, (digest, digest + 1), sorter=self._by_digest)
         return self._by_digest[first:end].tolist()
@@ -69,6 +74,9 @@ class Context:
     holdout: RealImages | None
     same_scan: float  # the agreement from which two real images are taken for one person
     holdout_is_control: bool  # it is large enough and like the reference, so shape is measured against it
+    codebook: Codebook | None  # None if regions aren't searched
+    sharpness: float  # the reference's median
+    cuts: Leads = NO_CUTS
 
     @property
     def most_measured(self) -> int:

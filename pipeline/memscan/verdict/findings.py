@@ -61,9 +61,10 @@ class Findings:
         """`release` gives tables of MEASURED that split no image. It is read twice: to calibrate, then to decide."""
         self.release, self.real, self.settings, self.card = release, real, settings, card
         strangers, canaries = controls.filter(kind=STRANGER), controls.filter(pl.col("kind") != STRANGER)
-        self.details, shape_controls, unusual = _survey(release(), real.sharpness)
+        self.details, shape_controls, counts = _survey(release(), real.sharpness)
+        self.dismissed = counts["dismissed"] / max(self.details.total(), 1)
         self.calibration = calibrate(strangers, canaries, shape_controls, real, settings)
-        if 2 * unusual > self.details.total():
+        if 2 * counts["unusual"] > self.details.total():
             self.calibration = replace(self.calibration, novelty=_UNUSUAL)
         judged = judge_candidates(canaries, self.calibration, card)
         self.sensitivity = sensitivity(canary_outcomes(canaries, judged, real.people))
@@ -139,10 +140,10 @@ def _unrelated(strangers: pl.DataFrame, real: Population) -> pl.DataFrame:
     return strangers.filter(_best("texture").fill_null(0) < max(real.same_scan, _REPEAT))
 
 
-def _survey(release: Iterable[pl.DataFrame], sharpness: float) -> tuple[Counter[str], pl.DataFrame, int]:
-    """The release's planes by level of detail, a sample of their margins in the holdout, and how many are unusual."""
+def _survey(release: Iterable[pl.DataFrame], sharpness: float) -> tuple[Counter[str], pl.DataFrame, Counter[str]]:
+    """The release's planes by level of detail, a sample of their margins in the holdout, and two counts of them."""
     details: Counter[str] = Counter()
-    unusual = 0
+    counts: Counter[str] = Counter()
     kept = pl.DataFrame(schema={"detail": pl.String, **dict.fromkeys(BANDS, pl.Float32)})
     is_copy = (pl.max_horizontal(map(_best, BANDS)) >= _PLAIN_MARGIN).fill_null(False)
     for measured in release:
@@ -150,9 +151,9 @@ def _survey(release: Iterable[pl.DataFrame], sharpness: float) -> tuple[Counter[
             detail_of(sharpness), is_copy=is_copy, **{band: f"{band}_control" for band in BANDS}
         )
         details.update(dict(planes["detail"].value_counts().rows()))
-        unusual += int((measured["novelty"] > _UNUSUAL).sum())
+        counts.update(unusual=int((measured["novelty"] > _UNUSUAL).sum()), dismissed=int(measured["dismissed"].sum()))
         # The budget is for unrelated images. A plain copy is none, and resembles the holdout as its source does.
         planes = planes.filter(~pl.col("is_copy")).drop("is_copy")
         # The hash of the values draws the same sample whatever the order of the files.
         kept = pl.concat([kept, planes]).sort(pl.struct(*BANDS).hash()).group_by("detail").head(_CONTROLS_KEPT)
-    return details, kept, unusual
+    return details, kept, counts

@@ -29,6 +29,7 @@ VERIFIED = schemas.schema_of(
         "pitch": pl.Float32,
         "sharpness": pl.Float32,
         "embedding_similarity": pl.Float32,
+        "dismissed": pl.Boolean,  # by retrieval's own scores, with no alignment
         "search_agrees": pl.Boolean,
         "coarse_control": pl.Float32,  # the margin of the closest holdout person
         "fine_control": pl.Float32,
@@ -46,6 +47,10 @@ MEASURED: dict[str, Any] = {**PLANE, "novelty": pl.Float32, **VERIFIED}
 DETAILS = ("sharp", "blurry", "small", "tiny")  # chance differs between these, so each has thresholds of its own
 _SMALL_PITCH, _TINY_PITCH = 2.2, 4.4  # under 80 and under 40 pixels a side
 _BLURRY = 1.0  # of sharpness below the reference's median
+
+
+def is_sharp(pitch: float, sharpness: float, reference_sharpness: float) -> bool:
+    return pitch <= _SMALL_PITCH and sharpness >= reference_sharpness - _BLURRY
 
 
 def detail_of(reference_sharpness: float) -> pl.Expr:

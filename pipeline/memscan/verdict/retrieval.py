@@ -7,16 +7,22 @@ import numpy as np
 
 from memscan.embedding.keypoints import query_keypoints
 from memscan.embedding.shape import BANDS
-from memscan.search.shard import IMAGE, PERSON
+from memscan.search.shard import FLIPS, IMAGE, PERSON
 from memscan.search.votes import NO_VOTES, Votes, gather_votes
-from memscan.similarity.alignment import Prepared
-from memscan.verdict.context import Context, Query
+from memscan.similarity.alignment import prepare
+from memscan.similarity.detail import sharpness
+from memscan.similarity.planes import Plane
+from memscan.verdict.calibration import screens
+from memscan.verdict.context import Context, Query, one_for_each_person
+from memscan.verdict.dismissal import NO_CUTS, Leads, fit_cuts, leads_of
 from memscan.verdict.margins import Margins, score_spread, shape_margins
+from memscan.verdict.measurements import is_sharp
 
 LISTED = 32  # image vectors retrieved; all but the first few are looked at only if those match
 _KEYPOINT_MATCHES = 5
 _CLOSEST_PEOPLE = 12
 _ROUNDING = 1e-5
+_CUT_STRANGERS = 200
 
 # A person of the reference or of the holdout, and how close an image is to them, in standard deviations.
 CLOSE_PERSON = np.dtype([("in_holdout", bool), ("person", np.int32), ("closeness", np.float32)])
@@ -31,43 +37,64 @@ class Candidates:
     votes: Votes
     closest_people: np.ndarray  # of CLOSE_PERSON, closest first. Empty without a holdout
     search_agrees: bool | None  # whether an approximate search found what an exact one puts first, if it was checked
+    sharpness: float  # of the plane
+    dismissed: bool
 
 
-def retrieve(
-    context: Context, queries: Sequence[Query], images: Sequence[Prepared], described: Mapping[str, np.ndarray]
-) -> list[Candidates]:
+def retrieve(context: Context, queries: Sequence[Query], described: Mapping[str, np.ndarray]) -> list[Candidates]:
     """`described` is what embedding.describe.Describer gave for the queries."""
     settings, reference = context.settings, context.reference
     people = np.array([-1 if query.without is None else query.without for query in queries])
-    without = [None if person < 0 else np.flatnonzero(reference.people == person) for person in people]
+    without = [None if query.without is None else reference.rows_of(query.without) for query in queries]
     listed = LISTED if settings.verify else max(LISTED, 4 * (settings.max_matches + 1))
     similarities, ids = reference.index.nearest(IMAGE, described["vector"], listed, without)
     shapes = {band: shape_margins(context, band, described, people) for band in BANDS}
-    votes = _votes(context, images, without) if settings.partial and settings.verify else [NO_VOTES] * len(queries)
+    votes = _votes(context, [query.plane for query in queries], without)
     closest = _closest_people(context, described)
     agrees = {}
     if reference.index.approximate and (checked := [n for n, query in enumerate(queries) if query.checks_search]):
         exact = reference.index.nearest(IMAGE, described["vector"][checked], 1, exact=True)[0][:, 0]
         agrees = dict(zip(checked, (similarities[checked, 0] >= exact - _ROUNDING).tolist(), strict=True))
-    return [
-        Candidates(
-            described["vector"][n],
-            ids[n][ids[n] >= 0],
-            float(similarities[n, 0]),
-            {band: margins[n] for band, margins in shapes.items()},
-            votes[n],
-            closest[n],
-            agrees.get(n),
+    found, screen = [], screens(settings, context.holdout_is_control)
+    for n, query in enumerate(queries):
+        own, detail = {band: margins[n] for band, margins in shapes.items()}, sharpness(query.plane.pixels)
+        dismissed = (
+            not query.is_stranger
+            and is_sharp(query.plane.pitch, detail, context.sharpness)
+            and all(map(float.__lt__, _leads(context, similarities[n], ids[n], votes[n]), context.cuts))
+            and all(each.margins.max(initial=-np.inf) < screen[band] for band, each in own.items())
+            and len(own["coarse"].rows) > 0
+            and not reference.rows_with(query.plane.digest)
         )
-        for n in range(len(queries))
-    ]
+        lists = ids[n][ids[n] >= 0], float(similarities[n, 0]), own, NO_VOTES if dismissed else votes[n], closest[n]
+        found.append(Candidates(described["vector"][n], *lists, agrees.get(n), detail, dismissed))
+    return found
 
 
-def _votes(context: Context, images: Sequence[Prepared], without: list[np.ndarray | None]) -> list[Votes]:
-    assert context.heads.region
-    keypoints = [query_keypoints(image) for image in images]
+def calibrate_cuts(context: Context) -> Leads:
+    """From reference images, each searched among the other people. Without votes, no score can clear a plane."""
+    if not context.codebook:
+        return NO_CUTS
+    reference = context.reference
+    rows = one_for_each_person(reference.people, reference.digests)[:_CUT_STRANGERS].tolist()
+    without: list[np.ndarray | None] = [reference.rows_of(reference.people[row]) for row in rows]
+    vectors, images = reference.index.vectors(IMAGE, rows), reference.index.images(rows)
+    listed = reference.index.nearest(IMAGE, np.stack([vectors[row][0] for row in rows]), LISTED, without)
+    votes = _votes(context, [images[row].plane for row in rows], without)
+    return fit_cuts([_leads(context, *each) for each in zip(*listed, votes, strict=True)])
+
+
+def _leads(context: Context, similarities: np.ndarray, ids: np.ndarray, votes: Votes) -> Leads:
+    people = context.reference.people
+    return leads_of(similarities[ids >= 0], people[ids[ids >= 0] // FLIPS], votes.weights, people[votes.rows])
+
+
+def _votes(context: Context, planes: Sequence[Plane], without: list[np.ndarray | None]) -> list[Votes]:
+    if not context.codebook or not context.heads.region:
+        return [NO_VOTES] * len(planes)
+    keypoints = [query_keypoints(prepare(plane)) for plane in planes]
     descriptors = [context.heads.region(each.patches) for each in keypoints]
-    matches = context.reference.index.nearest_regions(descriptors, _KEYPOINT_MATCHES, without)
+    matches = context.reference.index.nearest_regions(context.codebook, descriptors, _KEYPOINT_MATCHES, without)
     return [
         gather_votes(own.frames, similarities, rows, frames.astype(np.float32), context.reference.people[rows])
         for own, (similarities, rows, frames) in zip(keypoints, matches, strict=True)

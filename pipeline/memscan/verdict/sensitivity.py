@@ -17,7 +17,7 @@ def canary_outcomes(canaries: pl.DataFrame, candidates: pl.DataFrame, people: np
         sources, ["id", "person"]
     )
     return canaries.with_columns(
-        retrieved=pl.col("id").is_in(own["id"].implode()),
+        retrieved=pl.col("id").is_in(own["id"].implode()) & ~pl.col("dismissed").fill_null(False),
         found=pl.col("id").is_in(own.drop_nulls("evidence")["id"].implode()),
     )
 

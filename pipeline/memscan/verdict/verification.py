@@ -7,8 +7,7 @@ import numpy as np
 
 from memscan.search.shard import FLIPS, IMAGE
 from memscan.similarity.agreement import agreement, anatomy_share, best_region, compare_windows, deviation
-from memscan.similarity.alignment import Alignment, Prepared, flip_pose, refine
-from memscan.similarity.detail import sharpness
+from memscan.similarity.alignment import Alignment, flip_pose, prepare, refine
 from memscan.similarity.pair import align_flipped
 from memscan.verdict.aligned_shape import align_reframed, aligned_margins, shape_outside
 from memscan.verdict.calibration import screens
@@ -25,29 +24,42 @@ _SHAPES_KEPT = 8  # of each band's candidates that match too little to be flagge
 _IDENTITY = Alignment(np.eye(3), 1.0, 1.0)
 
 
-def verify(
-    context: Context, queries: Sequence[Query], images: Sequence[Prepared], candidates: Sequence[Candidates]
-) -> list[Row]:
+def verify(context: Context, queries: Sequence[Query], candidates: Sequence[Candidates]) -> list[Row]:
     """For each plane, its columns of measurements.VERIFIED."""
     references = ImageCache(context.reference.index)
-    matchers = [Matcher(context, *each, references) for each in zip(queries, images, candidates, strict=True)]
+    matchers = {
+        number: Matcher(context, query, prepare(query.plane), own, references)
+        for number, (query, own) in enumerate(zip(queries, candidates, strict=True))
+        if not own.dismissed
+    }
     if context.settings.verify:
-        first_rows = [row for matcher in matchers for row, _ in matcher.first_candidates]
+        first_rows = [row for matcher in matchers.values() for row, _ in matcher.first_candidates]
         references.fetch(first_rows + [row for each in candidates for row in each.votes.rows[:FIRST_VOTES].tolist()])
-        for matcher in matchers:
+        for matcher in matchers.values():
             matcher.align_first_candidates()
-        align_reframed(matchers)
+        align_reframed(list(matchers.values()))
     measure, table = _measure if context.settings.verify else _by_cosine, []
-    for matcher, own in zip(matchers, candidates, strict=True):
+    for number, (query, own) in enumerate(zip(queries, candidates, strict=True)):
         row = {"embedding_similarity": own.similarity, "closest_people": own.closest_people.tolist()}
-        row["search_agrees"] = own.search_agrees
-        row |= {"pitch": matcher.image.plane.pitch, "sharpness": sharpness(matcher.image.plane.pixels)}
-        table.append(row | {f"{band}_control": each.control for band, each in own.shapes.items()} | measure(matcher))
+        row |= {"search_agrees": own.search_agrees, "dismissed": own.dismissed}
+        row |= {"pitch": query.plane.pitch, "sharpness": own.sharpness}
+        row |= {f"{band}_control": each.control for band, each in own.shapes.items()}
+        table.append(row | (_by_shape_alone(own) if own.dismissed else measure(matchers[number])))
     return table
 
 
+def _by_shape_alone(candidates: Candidates) -> Row:
+    """A dismissed plane still has a nearest image and a score."""
+    rows: dict[int, Row] = {}
+    for band, found in candidates.shapes.items():
+        for row, margin in zip(found.rows[:_SHAPES_KEPT].tolist(), found.margins.tolist(), strict=False):
+            rows.setdefault(row, {"row": row, "identical": False})[band] = margin
+    return {"matches_cut": False, "candidates": list(rows.values()), "pairs": []}
+
+
 def _measure(matcher: Matcher) -> Row:
-    context, query, screen = matcher.context, matcher.query, screens(matcher.context.settings)
+    context, query = matcher.context, matcher.query
+    screen = screens(context.settings, context.holdout_is_control)
     texture = TextureSearch(matcher, screen["texture"])
     regions = RegionSearch(texture, screen["region"])
 

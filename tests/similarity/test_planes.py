@@ -7,9 +7,13 @@ from memscan.core.settings import Settings
 from memscan.similarity.alignment import prepare
 from memscan.similarity.pair import align_any_flip, match_whole
 from memscan.similarity.planes import as_plane, to_planes
+from memscan.stores import read_image
 from memscan.verdict.calibration import Calibration
+from memscan.verdict.explain import explain_pair
+from support import ct
 from support.audits import phantoms
 from support.disguises import rescale
+from support.files import dicom, write
 
 [PICTURE] = phantoms(0, 1)
 FLAGGED = np.tanh(Calibration.cautious(Settings()).thresholds("sharp")["texture"])  # the highest that a scan uses
@@ -25,10 +29,31 @@ def best_agreement(pixels, picture):
 @pytest.mark.parametrize("air_noise", [0, 4])
 def test_the_brain_window_of_a_ct_is_a_plane(padding, air_noise):
     air = np.random.default_rng(0).normal(-1000, air_noise, PICTURE.shape)
-    ct = np.select([RADIUS < 0.66, RADIUS < 0.72, RADIUS < 1.1], [20 + 30 * PICTURE, 1800, air], padding).astype(
+    head = np.select([RADIUS < 0.66, RADIUS < 0.72, RADIUS < 1.1], [20 + 30 * PICTURE, 1800, air], padding).astype(
         np.int16
     )
-    assert best_agreement(ct, ct.clip(0, 80) / 80) > FLAGGED
+    assert best_agreement(head, head.clip(0, 80) / 80) > FLAGGED
+
+
+@pytest.mark.parametrize("stored", [lambda hu: hu, lambda hu: (hu + 4000).astype(np.uint16), lambda hu: hu / 3000])
+@pytest.mark.parametrize(
+    ("part", "window", "share", "planes"),
+    [("head", "brain", 0.06, 2), ("abdomen", "liver", 0.12, 2), ("abdomen", "bone", 0.3, 2), ("chest", "lung", 0.3, 3)],
+)
+def test_a_ct_without_a_header_shows_its_usual_windows_in_few_planes(stored, part, window, share, planes):
+    units = ct.ct_slice(0, part, share)
+    assert len(to_planes(stored(units))) == planes
+    assert best_agreement(stored(units), ct.released(units, ct.WINDOWS[part][window]) / 255) > FLAGGED
+
+
+def test_a_header_s_window_is_a_plane_that_a_review_can_draw_again(tmp_path):
+    units = np.where(RADIUS < 1, 3000 + 60 * PICTURE - 2900 * (RADIUS > 0.55) * RADIUS, 60_000).astype(np.uint16)
+    header = {"WindowCenter": [2030, 500], "WindowWidth": [60, 3000], "RescaleIntercept": -1000}
+    write(tmp_path, {"a.dcm": dicom(units, PixelPaddingValue=60_000, **header)})
+    item = read_image(tmp_path / "a.dcm")
+    grey, window, *_ = to_planes(item.pixels, item.display)
+    assert window.name == "grey_window_2000.0_2060.0" and grey.pixels[0, 0] == 0
+    assert explain_pair(item.pixels, item.pixels, {"reference_plane": window.name}).source.name == window.name
 
 
 @pytest.mark.parametrize("fill", [-9999, -3.4e38, 1e30])

@@ -51,7 +51,7 @@ def decode(item: Item) -> tuple[dict[str, Any], list[Plane]]:
     row["texts"] = [{"place": place, "text": words} for place, text in item.texts if (words := normalized(text))]
     row["text_digests"] = [digest_of(text) for text in item.texts if text.place.startswith((COLUMN, CONTAINER))]
     try:
-        planes = [] if item.pixels is None else to_planes(item.pixels)
+        planes = [] if item.pixels is None else to_planes(item.pixels, item.display)
     except (MemoryError, cv2.error):
         planes, row = [], row | {"status": Status.UNREADABLE, "reason": "its size or shape can't be processed"}
     if row["status"] == Status.SCORED and not planes:

@@ -8,7 +8,8 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from memscan.similarity.value_bands import crowded_bands
+from memscan.similarity.value_bands import find_bands, without_padding
+from memscan.stores.items import NO_DISPLAY, Display
 
 AREA = 176 * 176  # pixels in a plane; images are resized to it whole, never cropped
 MAX_ASPECT = 8.0  # a longer strip is squeezed to this
@@ -68,16 +69,19 @@ def resize(image: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return cv2.resize(image, (shape[1], shape[0]), interpolation=method)
 
 
-def to_planes(pixels: np.ndarray) -> list[Plane]:
+def to_planes(pixels: np.ndarray, display: Display = NO_DISPLAY) -> list[Plane]:
     """The grey picture, then each further picture that the values hold. Empty if every channel is flat.
 
     Whatever ships can leak, so a colour or alpha channel that differs from the grey picture is a plane too, and so is
-    a narrow band of values that holds much of the image, such as soft tissue in a CT.
+    a narrow band of values that shows much of the anatomy, such as soft tissue in a CT.
     """
     source_shape = (pixels.shape[0], pixels.shape[1])
     shape = _plane_shape(source_shape)
     deep = pixels.dtype.itemsize > 1
-    channels = [_without_outliers(channel) for channel in np.moveaxis(np.atleast_3d(_workable(pixels)), 2, 0)]
+    pixels = _workable(pixels)
+    if deep and pixels.ndim == 2:
+        pixels = without_padding(pixels, display.padding)
+    channels = [_without_outliers(channel) for channel in np.moveaxis(np.atleast_3d(pixels), 2, 0)]
     colours = channels[:3] if len(channels) >= 3 else channels[:1]
     found = {"grey": colours[0] if len(colours) == 1 else cv2.cvtColor(cv2.merge(colours), cv2.COLOR_RGB2GRAY)}
     if len(channels) > 1:
@@ -92,9 +96,9 @@ def to_planes(pixels: np.ndarray) -> list[Plane]:
         if any(_same_picture(plane.pixels, earlier.pixels) for earlier in planes):
             continue
         planes.append(plane)
-        for number, band in enumerate(crowded_bands(values, high - low) if deep else ()):
-            banded = _to_bytes(resize(values.clip(*band), shape), *band)
-            planes.append(Plane(banded, source_shape, f"{name}_band_{number}"))
+        source, windows = (pixels, display.windows) if pixels.ndim == 2 else (values, ())  # in the header's units
+        for label, band in find_bands(source, windows).items() if deep else ():
+            planes.append(Plane(_banded(source, shape, *band), source_shape, f"{name}_{label}"))
     return planes
 
 
@@ -138,6 +142,11 @@ def _without_outliers(channel: np.ndarray) -> np.ndarray:
 
 def _to_bytes(values: np.ndarray, low: float, high: float) -> np.ndarray:
     return cv2.convertScaleAbs(cv2.max(values - np.float32(low), 0), alpha=255 / (high - low))
+
+
+def _banded(values: np.ndarray, shape: tuple[int, int], low: float, high: float) -> np.ndarray:
+    shown = (values.clip(np.float64(low), np.float64(high)) - low) / (high - low)  # before float32 drops low digits
+    return _to_bytes(resize(shown.astype(np.float32), shape), 0, 1)
 
 
 def _same_picture(first: np.ndarray, second: np.ndarray) -> bool:

@@ -77,6 +77,16 @@ class Placement(NamedTuple):
         return Placement.of(x * right, y * down, corner + (x - 1) / 2 * right + (y - 1) / 2 * down)
 
 
+class Display(NamedTuple):
+    """What a header says about an image's values."""
+
+    windows: Sequence[tuple[float, float]] = ()  # the lowest and highest value that each shows
+    padding: float | None = None  # the value outside the scanner's field of view
+
+
+NO_DISPLAY = Display()
+
+
 class Text(NamedTuple):
     place: str  # such as "DICOM StudyDescription"
     text: str
@@ -140,6 +150,7 @@ class Item:
     accounted_for: bool = False  # other rows show what it holds, or it can't be a picture: so it is never foreign
     look: str | None = None  # of an image in a release, in a few words
     placement: Placement | None = None  # of a slice or a cut
+    display: Display = NO_DISPLAY
     # On an entry's first Item alone:
     texts: Sequence[Text] = field(default=(), repr=False, compare=False)  # of a release
     identifiers: Sequence[Identifier] = field(default=(), repr=False, compare=False)  # from its header

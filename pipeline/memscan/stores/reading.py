@@ -180,7 +180,7 @@ def _items(
             continue
         if picture and picture.spare and only is None:
             continue
-        item = Item(id_of(number), *shared, 0, decoded.format, changed, rows=decoded.rows)
+        item = Item(id_of(number), *shared, 0, decoded.format, changed, rows=decoded.rows, display=decoded.display)
         if first:
             item.texts, item.identifiers, first = texts, decoded.identifiers, False
         if picture:

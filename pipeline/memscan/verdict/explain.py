@@ -15,6 +15,7 @@ from memscan.similarity.agreement import CELLS, agreement, anatomy_share, best_r
 from memscan.similarity.alignment import Alignment, Prepared, prepare, refine
 from memscan.similarity.pair import align_any_flip, match_region, match_whole, widen
 from memscan.similarity.planes import Plane, to_planes
+from memscan.similarity.value_bands import display_of
 from memscan.verdict.decide import category_of_one_pair
 from memscan.verdict.pairs import alignment_columns, into_reference_frame, window_columns
 
@@ -49,10 +50,16 @@ class Explanation:
         return {name: getattr(self, name) for name in names} | window_columns(*pair) | alignment_columns(*pair)
 
 
+def _planes_named(pixels: np.ndarray, name: str | None) -> list[Prepared]:
+    """All of them if none has the name, as may be so in a report of format 1."""
+    planes = to_planes(pixels, display_of(name))
+    return list(map(prepare, [plane for plane in planes if plane.name == name] or planes))
+
+
 def explain_pair(synthetic: np.ndarray, reference: np.ndarray, pair: Mapping[str, Any] | None = None) -> Explanation:
     """Both are decoded pixels. `pair` is a row of pairs.parquet, whose planes and alignment are then used."""
     queries, sources = (
-        [prepare(plane) for plane in to_planes(pixels) if not pair or pair.get(column) in (None, plane.name)]
+        _planes_named(pixels, pair.get(column) if pair else None)
         for pixels, column in ((synthetic, "synthetic_plane"), (reference, "reference_plane"))
     )
     if not queries or not sources:

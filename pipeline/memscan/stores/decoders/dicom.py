@@ -1,4 +1,4 @@
-"""DICOM: the stored values of every frame. Display windows are ignored, since all stored values ship."""
+"""DICOM: the stored values of every frame. Display windows clip nothing, since all stored values ship."""
 
 import io
 import warnings
@@ -28,7 +28,7 @@ from memscan.stores.decoders.pixels import (
     rescaled,
 )
 from memscan.stores.decoders.volumes import from_frames
-from memscan.stores.items import SLACK, ReadOptions, Status
+from memscan.stores.items import NO_DISPLAY, SLACK, Display, ReadOptions, Status
 
 _OPAQUE_BYTES = 2**16  # a binary element of this size, in a file without pixels, may be a picture
 _MAX_INFLATED = 256 * 2**20
@@ -55,6 +55,7 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
         )
         if has_pixels:
             decoded.images = from_frames(_frames(dataset, syntax, options), options)
+            decoded.display = _display(dataset)
             decoded.extras += _beyond_the_pixels(dataset, syntax) if options.ships else []
         else:
             _check_for_documents(dataset, options)
@@ -68,6 +69,27 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
         for item, group in header.overlays:
             decoded.parts += _beside("DICOM overlay", partial(_overlay, item, group, options))
         return decoded
+
+
+def _display(dataset: Any) -> Display:
+    """In the units of the rescaled frames. An inverted frame has others."""
+    if dataset.get("PhotometricInterpretation") != "MONOCHROME2":
+        return NO_DISPLAY
+    try:
+        groups = [
+            *dataset.get("SharedFunctionalGroupsSequence", ()),
+            *dataset.get("PerFrameFunctionalGroupsSequence", ())[:1],
+        ]
+        holder = next((item for group in groups for item in group.get("FrameVOILUTSequence", ())), dataset)
+        centres, widths = (np.array(holder.get(name, ()), float, ndmin=1) for name in ("WindowCenter", "WindowWidth"))
+        windows = [
+            (float(middle - width / 2), float(middle + width / 2))
+            for middle, width in zip(centres, widths, strict=False)
+        ]
+        (slope, intercept), padding = _rescale(dataset, 0), dataset.get("PixelPaddingValue")
+        return Display(windows, float(np.float32(padding * slope + intercept)) if isinstance(padding, int) else None)
+    except (TypeError, ValueError):  # a damaged window is no reason to refuse the pixels
+        return NO_DISPLAY
 
 
 def _beside(part: str, read: Callable[[], list[np.ndarray]]) -> list[Picture]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from memscan.stores.items import MIN_SIDE, Box, Identifier, Placement, ReadOptions, Status, Text
+from memscan.stores.items import MIN_SIDE, NO_DISPLAY, Box, Display, Identifier, Placement, ReadOptions, Status, Text
 
 MAX_IMAGES = 2**20  # in one entry: each is a row of the report, however few pixels it has
 AFTER_THE_END, PROFILE = "data after the image's end", "colour profile"  # places of an Extra
@@ -73,6 +73,7 @@ class Decoded:
     texts: list[Text] = field(default_factory=list)
     identifiers: list[Identifier] = field(default_factory=list)
     rows: int | None = None  # the length of its arrays, if they are labels and not images
+    display: Display = NO_DISPLAY
     status: Status = Status.UNREADABLE
     reason: str | None = None
 

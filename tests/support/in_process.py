@@ -35,10 +35,10 @@ def network():
     return Encoder(find_weights(SETTINGS.backbone), SETTINGS.input_size).features
 
 
-def build_context(folder, reference, holdout=()):
+def build_context(folder, reference, holdout=(), tiling=None):
     """Each image is its own subject, and its row is its place in the list."""
     sides = {"reference": reference} | ({"holdout": holdout} if len(holdout) else {})
-    layouts = {side: _store(Location.of(folder / side), images) for side, images in sides.items()}
+    layouts = {side: _store(Location.of(folder / side), images, tiling) for side, images in sides.items()}
     samples, features = [], {}
     for job in building.choose_samples(layouts):
         planes = layouts[job["side"]].part_planes(job["part"])
@@ -55,8 +55,9 @@ def build_context(folder, reference, holdout=()):
         arrays = describe_part(layout.part_planes(part), features.get(side), heads, codebook)
         (layout.folder / DESCRIPTORS / part).write_bytes(to_bytes(arrays))
         index, facts = _one_shard(layout), building.row_facts(Subjects(layout.tables))
-        links = find_links(RealImages.of(index, facts), heads, range(layout.rows), side == "reference")
-        people, same_scan[side] = group_people(facts["people"], links)
+        own = RealImages.of(index, facts)
+        links = find_links(own, heads, own.whole.tolist(), side == "reference")
+        people, same_scan[side] = group_people(facts["people"], links, own.whole)
         building.store_people(layout, facts, people)
         real[side] = RealImages.of(index, layout.load(PEOPLE))
     is_control = "holdout" in real and holdout_is_control(real["reference"], real["holdout"])
@@ -74,13 +75,13 @@ def measure(context, images):
     return pl.DataFrame(to_arrow([row | own for row, own in zip(rows, known, strict=True)], pl.Schema(MEASURED)))
 
 
-def _store(folder, images):
+def _store(folder, images, tiling):
     names = (f"{number:03}.png" for number in range(len(images)))
     items = [
         Item(name, name, name, "", Status.SCORED, None, name, "file", 1, "png", pixels=grey(image))
         for name, image in zip(names, images, strict=True)
     ]
-    return Layout(folder, 1, building.store_unit(folder, 0, items))
+    return Layout(folder, 1, building.store_unit(folder, 0, items, tiling))
 
 
 def _one_shard(layout):

@@ -34,6 +34,8 @@ class Settings(StrictModel):
     subject_pattern: str | None = None
     slice_axis: SliceAxis = "axial"
     max_pixels: int = Field(2**30, gt=0)  # in one file, over all its slices and frames
+    smallest_crop: int | None = Field(None, ge=24)  # pixels a side. By default, the size of the release's images
+    max_tiles: int = Field(100_000, ge=0)
 
     # Embedding
     backbone: str = "convnext_atto.d2_in1k"

@@ -17,7 +17,9 @@ _GRID = np.mgrid[-5:6, -5:6].reshape(2, -1).T * (_RADIUS / 5.5)
 _ACROSS, _DOWN = np.ascontiguousarray(_GRID[np.hypot(*_GRID.T) <= _RADIUS].T, np.float32)
 _TAPER = np.exp(-0.7 * (_ACROSS**2 + _DOWN**2) / _RADIUS**2)
 PATCH_SIZE = len(_TAPER)
-_QUERY_KEYPOINTS, _REFERENCE_KEYPOINTS, _HALF_OCTAVE_KEYPOINTS = (300, 40), (300, 60), (100, 25)  # on each level
+# On each level of the pyramid, and of one that starts half an octave down.
+_QUERY_KEYPOINTS, _QUERY_HALF_OCTAVES = (300, 40, 10), (0, 24)
+_REFERENCE_KEYPOINTS, _REFERENCE_HALF_OCTAVES = (300, 60), (100, 25)
 _FRAME_ERRORS = (0.5, 0.5, 0.06, 0.1)  # standard deviations of x, y, scale and angle between an image and its copy
 _NEARLY_SYMMETRIC = 0.07  # such a patch may come out either way up, so a reference indexes both
 
@@ -31,21 +33,15 @@ class Keypoints(NamedTuple):
 
 
 def query_keypoints(image: Prepared) -> Keypoints:
-    return _join(_on_pyramid(image, _QUERY_KEYPOINTS, 0.0))
+    """A few are at a third and a quarter of the scale, where a small crop meets the finest keypoints of its source."""
+    half_octaves = _on_half_octaves(image, _QUERY_HALF_OCTAVES, 0.0)
+    return _join(_on_pyramid(image, _QUERY_KEYPOINTS, 0.0) + half_octaves)
 
 
 def reference_keypoints(image: Prepared) -> Keypoints:
     """More than a query has, and on the half octaves too, so that a copy at any zoom meets its own scale."""
-    pixels = image.plane.pixels
-    found = _on_pyramid(image, _REFERENCE_KEYPOINTS, _NEARLY_SYMMETRIC)
-    smaller = cv2.resize(pixels, None, fx=0.5**0.5, fy=0.5**0.5, interpolation=cv2.INTER_AREA)
-    for level, (detail, count) in enumerate(zip(detail_levels(smaller, 2), _HALF_OCTAVE_KEYPOINTS, strict=True)):
-        detail.flags.writeable = False  # as a packed pyramid is
-        keypoints = _on_level(detail, count, _NEARLY_SYMMETRIC, 2**level)
-        keypoints.frames[:, [X, Y, SCALE]] *= 2**0.5
-        keypoints.frames[:, [X, Y]] += stretch(smaller.shape, pixels.shape)[0, 2]
-        found.append(keypoints)
-    return _join(found)
+    half_octaves = _on_half_octaves(image, _REFERENCE_HALF_OCTAVES, _NEARLY_SYMMETRIC)
+    return _join(_on_pyramid(image, _REFERENCE_KEYPOINTS, _NEARLY_SYMMETRIC) + half_octaves)
 
 
 def patch_pairs(rng: Generator, image: Prepared, changed: Prepared) -> np.ndarray:
@@ -61,6 +57,19 @@ def _on_pyramid(image: Prepared, counts: tuple[int, ...], tolerance: float) -> l
         _on_level(pyramid_level(image.pyramid, image.plane.pixels.shape, level), count, tolerance, 2**level)
         for level, count in enumerate(counts)
     ]
+
+
+def _on_half_octaves(image: Prepared, counts: tuple[int, ...], tolerance: float) -> list[Keypoints]:
+    pixels, found = image.plane.pixels, []
+    smaller = cv2.resize(pixels, None, fx=0.5**0.5, fy=0.5**0.5, interpolation=cv2.INTER_AREA)
+    for level, (detail, count) in enumerate(zip(detail_levels(smaller, len(counts)), counts, strict=True)):
+        if count:
+            detail.flags.writeable = False  # as a packed pyramid is
+            keypoints = _on_level(detail, count, tolerance, 2**level)
+            keypoints.frames[:, [X, Y, SCALE]] *= 2**0.5
+            keypoints.frames[:, [X, Y]] += stretch(smaller.shape, pixels.shape)[0, 2]
+            found.append(keypoints)
+    return found
 
 
 def _on_level(detail: np.ndarray, count: int, tolerance: float, scale: int) -> Keypoints:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,14 @@ from memscan.reference.items import DECODED, decode, to_parquet
 from memscan.reference.layout import HEADS, PEOPLE, PLANES, Layout, table_name
 from memscan.reference.parts import Arrays, to_bytes
 from memscan.reference.subjects import Subjects
+from memscan.reference.tiling import Tiling
 from memscan.search.codebook import sampled_rows, train_codebook
 from memscan.search.shard import FLIPS
 from memscan.similarity import perturb
 from memscan.similarity.alignment import prepare
 from memscan.similarity.detail import sharpness
 from memscan.similarity.planes import Plane, pack_planes
+from memscan.similarity.tiles import TILE
 from memscan.storage.location import Location
 from memscan.stores import Item
 from memscan.verdict.context import one_for_each_person, spread_over_people
@@ -27,26 +30,28 @@ _PART_ROWS = 512
 _NONE = np.zeros(0, np.int64)
 
 
-def store_unit(folder: Location, number: int, items: Iterable[Item]) -> dict[str, int]:
+def store_unit(folder: Location, number: int, items: Iterable[Item], tiling: Tiling | None = None) -> dict[str, int]:
     """Write a unit's table and its planes. Returns the parts, with their rows."""
     rows = []
-    parts: dict[str, int] = {}
-    held: list[Plane] = []
 
-    def flush() -> None:
+    def all_planes() -> Iterator[Plane]:
+        for item in items:
+            row, planes = decode(item)
+            rows.append(row)
+            yield from planes
+            if tiling and planes and item.pixels is not None:
+                tiles, row["tiled_for"] = tiling.tiles_of(item.pixels)
+                for tile in tiles:
+                    row["planes"].append(tile.name)
+                    row["digests"].append(tile.digest)
+                    yield tile
+
+    parts: dict[str, int] = {}
+    waiting = all_planes()
+    while held := list(islice(waiting, _PART_ROWS)):
         name = f"{number:07d}-{len(parts):05d}.npz"
         (folder / PLANES / name).write_bytes(to_bytes(pack_planes(held)))
         parts[name] = len(held)
-        held.clear()
-
-    for item in items:
-        row, planes = decode(item)
-        rows.append(row)
-        held += planes
-        if len(held) >= _PART_ROWS:
-            flush()
-    if held:
-        flush()
     (folder / table_name(number)).write_bytes(to_parquet(rows, DECODED))
     return parts
 
@@ -56,14 +61,17 @@ def choose_samples(layouts: Mapping[str, Layout]) -> Iterator[dict[str, Any]]:
 
     The shape heads see the same share of the reference and of the holdout.
     """
-    share = min(1.0, FIT_ROWS / sum(layout.rows for layout in layouts.values()))
+    facts = {side: row_facts(Subjects(layout.tables)) for side, layout in layouts.items()}
+    share = min(1.0, FIT_ROWS / sum(np.count_nonzero(~each["is_tile"]) for each in facts.values()))
     for side, layout in layouts.items():
-        subjects, first = Subjects(layout.tables), 0
-        order = spread_over_people(subjects.numbers(), subjects.rows("digest")["digest"].to_numpy(), layout.rows)
+        order, first = spread_over_people(facts[side]["people"], facts[side]["digests"], layout.rows), 0
+        whole, tiles = (order[facts[side]["is_tile"][order] == kind] for kind in (False, True))
+        # Some tiles too, or a release of tiles would look like another kind of image.
+        viewed = np.concatenate([tiles[: min(FIT_IMAGES // 4, len(whole))], whole])[:FIT_IMAGES]
         chosen = {
-            "viewed": order[:FIT_IMAGES] if side == "reference" else _NONE,
+            "viewed": viewed if side == "reference" else _NONE,
             "patched": order[: max(FIT_IMAGES, sampled_rows(layout.rows))] if side == "reference" else _NONE,
-            "shaped": order[: max(round(share * layout.rows), 1)],
+            "shaped": whole[: max(round(share * len(whole)), 1)],
         }
         for part, rows in layout.parts.items():
             own = {name: each[(each >= first) & (each < first + rows)] - first for name, each in chosen.items()}
@@ -122,12 +130,15 @@ def fit(layout: Layout, samples: Iterable[Arrays], trained: bool) -> None:
 
 
 def row_facts(subjects: Subjects) -> dict[str, np.ndarray]:
-    """For each row: its subject's number (under `people`), its digest, and whether it is its file's only picture."""
-    rows = subjects.rows("digest", "entry")
-    only = rows["entry"].is_unique().to_numpy()
-    return {"people": subjects.numbers(), "digests": rows["digest"].to_numpy(), "only_picture": only}
+    """For each row: its subject's number (under `people`), its digest, and what it is of its file."""
+    rows = subjects.rows("digest", "entry", "plane")
+    is_tile = rows["plane"].str.starts_with(TILE)
+    only = rows.with_columns(is_tile=is_tile).select("entry", "is_tile").is_unique() & ~is_tile
+    facts = {"digests": rows["digest"], "only_picture": only, "is_tile": is_tile}
+    return {"people": subjects.numbers()} | {name: column.to_numpy() for name, column in facts.items()}
 
 
 def store_people(layout: Layout, facts: Arrays, people: np.ndarray) -> None:
-    representatives = one_for_each_person(people, facts["digests"])
+    whole = np.flatnonzero(~facts["is_tile"])
+    representatives = whole[one_for_each_person(people[whole], facts["digests"][whole])]
     (layout.folder / PEOPLE).write_bytes(to_bytes({**facts, "people": people, "representatives": representatives}))

@@ -37,6 +37,7 @@ DECODED = schemas.schema_of(
         "text_digests": pl.List(pl.Int64),  # of the text that sha256 doesn't cover
         "planes": pl.List(pl.String),  # their names; each is a row of the index
         "digests": pl.List(pl.Int64),
+        "tiled_for": pl.UInt32,  # the side of the smallest crop that its planes serve, in a reference
     }
 )
 _COPIED = [field.name for field in fields(Item) if field.name in DECODED]

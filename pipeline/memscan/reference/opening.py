@@ -33,10 +33,9 @@ def open_context(index: StoredIndex, shards: Mapping[str, ShardedIndex], setting
 def population(context: Context | None) -> Population:
     if not context:
         return Population(np.zeros(0, np.int32), None, False, DEFAULT_SAME_SCAN, 0.0)
-    holdout = context.holdout.people if context.holdout else None
-    return Population(
-        context.reference.people, holdout, context.holdout_is_control, context.same_scan, context.sharpness
-    )
+    people, holdout = context.reference.people, context.holdout.people if context.holdout else None
+    tiles = len(people) - len(context.reference.whole)
+    return Population(people, holdout, context.holdout_is_control, context.same_scan, context.sharpness, tiles)
 
 
 def holdout_overlap(index: StoredIndex, matched_rows: list[int]) -> Overlap:

@@ -31,9 +31,12 @@ def describe_part(
 
     Given N×4×F features of each flip, also its image vectors, and given a codebook, its keypoints.
     """
+    is_tile = np.array([plane.origin is not None for plane in planes])
     small = thumbnails([plane.pixels for plane in planes]).astype(np.float32)
     arrays = {band: head(small) for band, head in heads.shapes.items()}
     arrays["fine"][~heads.shapes["fine"].is_framed(heads.shapes["fine"].band(small))] = 0
+    for vectors in arrays.values():  # nor has a tile the frame that shape is compared in
+        vectors[is_tile] = 0
     if features is not None:
         arrays["image"] = heads.vectors(features)
     if codebook and heads.region:

@@ -19,7 +19,7 @@ Row = dict[str, Any]
 # The release and the controls share one table. Each has nulls in the other's columns.
 KNOWN_AT_DECODE = schema_of({**DECODED, "extra_view": pl.Boolean, **CONTROL, **PLANE})
 MEASUREMENTS = schema_of({**KNOWN_AT_DECODE, **MEASURED})
-QUALITIES = schema_of({**dict.fromkeys(Quality._fields, pl.Float64), "planes_in_file": pl.UInt32})
+QUALITIES = schema_of({**dict.fromkeys(Quality._fields, pl.Float64), "planes_in_file": pl.UInt32, "side": pl.UInt32})
 
 
 def release_queries(items: Iterable[Item]) -> Iterator[tuple[Row, Query | None]]:
@@ -43,5 +43,8 @@ def control_queries(context: Context, controls: Sequence[Control]) -> Iterator[t
 def qualities(queries: Iterable[tuple[Row, Query | None]]) -> list[Row]:
     """Rows of QUALITIES."""
     return [
-        quality_of(query.plane)._asdict() | {"planes_in_file": query.planes_in_file} for _, query in queries if query
+        quality_of(query.plane)._asdict()
+        | {"planes_in_file": query.planes_in_file, "side": max(query.plane.source_shape)}
+        for _, query in queries
+        if query
     ]

@@ -37,7 +37,7 @@ def find_gaps(
         GapCode.CLOSER_THAN_HOLDOUT: membership.images if membership and membership.p_value < SIGNIFICANT else 0,
         GapCode.CHANGED_INPUT: sum(len(side.changed) for side in sides) + holdout_changes,
         GapCode.SWAPPED_STORES: tally.named_files,
-        GapCode.REDUCED_SCAN: (not settings.partial) + (not settings.verify) + tally.headers_unread,
+        GapCode.REDUCED_SCAN: (not settings.partial) + (not settings.verify) + tally.headers_unread + tally.too_coarse,
     }
     return [Gap(code=code, count=count) for code, count in counts.items() if count]
 

@@ -89,6 +89,7 @@ class Tally:
     cut: int = 0
     identifiers: pl.DataFrame = field(default_factory=schemas.IDENTIFIERS.to_frame)
     named_files: int = 0  # see IdentifierSearch
+    too_coarse: int = 0  # large images of the reference that lack tiles as small as the release's images
     headers_unread: bool = False  # the index was made before DICOM headers were kept
 
     def __post_init__(self) -> None:

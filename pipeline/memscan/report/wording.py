@@ -47,7 +47,7 @@ _GAP_REMEDIES = {
     ),
     GapCode.CHANGED_INPUT: "Scan again while nothing writes to the images, with a new index if one was used.",
     GapCode.SWAPPED_STORES: "Check that --reference is the real images and --synthetic the generated ones.",
-    GapCode.REDUCED_SCAN: "Scan again with every test turned on, and with a new index if one was used.",
+    GapCode.REDUCED_SCAN: "Scan again with every test turned on, a higher max_tiles, and a new index if one was used.",
 }
 
 
@@ -131,6 +131,7 @@ def gap_sentence(gap: Gap) -> str:
         case GapCode.REDUCED_SCAN:
             return (
                 "The search for partial copies or the pixel-by-pixel comparison was turned off, "
+                "or large real images were not indexed in tiles as small as the release's images, "
                 "or the index is too old to hold the names and UIDs of its DICOM files."
             )
 

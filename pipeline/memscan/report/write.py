@@ -19,6 +19,7 @@ from memscan.reference.changes import changes_since_indexing
 from memscan.reference.opening import holdout_overlap
 from memscan.reference.stored import StoredIndex
 from memscan.reference.subjects import Subjects
+from memscan.reference.tiling import too_coarse
 from memscan.report.gaps import find_gaps, verdict_of
 from memscan.report.html import render_report
 from memscan.report.tables import Side, Tally, write_tables
@@ -44,6 +45,7 @@ class ScanRecord:
     sources: records.Sources
     shards: ShardedIndex
     provenance: dict[str, Any]  # the fields of Provenance that are particular to this scan
+    crop: int  # pixels a side of the smallest crop of the reference that the release may hold
 
 
 def write_report(out: Location, scan: ScanRecord, findings: Findings, progress: Progress) -> records.Summary:
@@ -56,6 +58,7 @@ def write_report(out: Location, scan: ScanRecord, findings: Findings, progress: 
             Side("synthetic", scan.listings["synthetic"].files, changes["synthetic"]),
             np.linspace(0, 12, 49) if scan.settings.verify else np.linspace(0, 1, 51),
         )
+        tally.too_coarse = too_coarse(scan.index.layout.tables(), scan.crop) if scan.settings.partial else 0
         overlap = holdout_overlap(scan.index, findings.rows_in_holdout)
         write_tables(out, Subjects(scan.index.layout.tables), findings, overlap, tally)
     summary = _summarize(scan, findings, tally, len(changes.get("holdout", ())), progress)

@@ -28,7 +28,7 @@ def compare(
         read_image(str(spec), slice_axis=chosen.slice_axis, max_pixels=chosen.max_pixels)
         for spec in (synthetic, reference)
     ]
-    explanation = explain_pair(*(np.asarray(item.pixels) for item in items))  # type: ignore[arg-type]
+    explanation = explain_pair(np.asarray(items[0].pixels), np.asarray(items[1].pixels), search_tiles=True)
     cam, pair = LayerCam(chosen), (explanation.synthetic, explanation.reference)
     figures = explanation.figures() | {"embedding_similarity": cam.cosine(*pair)}
     if card := find_weights(chosen.backbone, chosen.model).card:

@@ -112,10 +112,10 @@ class Shard:
     def _load_images(self) -> dict[str, np.ndarray]:
         count = self.end - self.first
         pixels, pyramids = np.zeros((count, AREA), np.uint8), np.empty((count, PYRAMID_BYTES), np.int8)
-        shapes = np.empty((count, 4), np.int64)
+        shapes = np.empty((count, 6), np.int64)
         for row, plane in enumerate(self.stored.planes(self.first, self.end)):
             pixels[row, : plane.pixels.size] = plane.pixels.ravel()
-            shapes[row], pyramids[row] = (*plane.pixels.shape, *plane.source_shape), pack_pyramid(plane.pixels)
+            shapes[row], pyramids[row] = plane.geometry, pack_pyramid(plane.pixels)
         return {"pixels": pixels, "shapes": shapes, "pyramids": pyramids}
 
     def _load_regions(self) -> RegionIndex:

@@ -99,6 +99,7 @@ def _descend(
     """Gauss-Newton steps on one level. Returns the best pose that was tried, and its correlation."""
     # Where one image is enlarged, its next level holds the same detail.
     octaves = round(0.5 * math.log2(abs(start[0, 0] * start[1, 1] - start[0, 1] * start[1, 0]) + 1e-6))
+    level = max(min(level, LEVELS - 1 - abs(octaves)), 0)
     query_level, reference_level = min(level + max(-octaves, 0), LEVELS - 1), min(level + max(octaves, 0), LEVELS - 1)
     query = pyramid_level(query_pyramid, query_shape, query_level)
     reference = pyramid_level(reference_pyramid, reference_shape, reference_level)

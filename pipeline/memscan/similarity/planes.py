@@ -19,8 +19,9 @@ _WORKING_SIDE = 1024  # a much larger image is shrunk to about this before it is
 @dataclass(frozen=True)
 class Plane:
     pixels: np.ndarray  # uint8, H×W, spanning 0 to 255
-    source_shape: tuple[int, int]  # of the decoded image
+    source_shape: tuple[int, int]  # of the decoded image, or of the tile
     name: str = "grey"
+    origin: tuple[int, int] | None = None  # x and y in the decoded image, if it is a tile
 
     @property
     def pitch(self) -> float:
@@ -34,7 +35,12 @@ class Plane:
 
     @property
     def from_source(self) -> np.ndarray:
-        return stretch(self.source_shape, self.pixels.shape)
+        x, y = self.origin or (0, 0)
+        return stretch(self.source_shape, self.pixels.shape) @ np.array([[1, 0, -x], [0, 1, -y], [0, 0, 1]])
+
+    @property
+    def geometry(self) -> tuple[int, ...]:
+        return *self.pixels.shape, *self.source_shape, *(self.origin or (-1, -1))
 
     def at_source_size(self) -> np.ndarray:
         """Float32 in [0, 1], and no larger than the decoded image, so that changes made to it look native."""
@@ -46,12 +52,13 @@ def pack_planes(planes: Sequence[Plane]) -> dict[str, np.ndarray]:
     pixels = np.zeros((len(planes), AREA), np.uint8)
     for row, plane in zip(pixels, planes, strict=True):
         row[: plane.pixels.size] = plane.pixels.ravel()
-    return {"pixels": pixels, "shapes": np.array([(*plane.pixels.shape, *plane.source_shape) for plane in planes])}
+    return {"pixels": pixels, "shapes": np.array([plane.geometry for plane in planes])}
 
 
 def unpack_planes(arrays: Mapping[str, np.ndarray]) -> Iterator[Plane]:
     for row, (height, width, *source) in zip(arrays["pixels"], arrays["shapes"].tolist(), strict=True):
-        yield Plane(row[: height * width].reshape(height, width), tuple(source))
+        origin = tuple(source[2:]) if source[2:] and source[2] >= 0 else None  # format 1 stored none
+        yield Plane(row[: height * width].reshape(height, width), tuple(source[:2]), origin=origin)
 
 
 def stretch(source: tuple[int, ...], target: tuple[int, ...]) -> np.ndarray:

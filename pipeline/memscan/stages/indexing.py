@@ -18,6 +18,7 @@ from memscan.reference import building
 from memscan.reference.layout import DESCRIPTORS, HEADS, HOLDOUT, Layout
 from memscan.reference.parts import describe_part, from_bytes, to_bytes
 from memscan.reference.subjects import Subjects
+from memscan.reference.tiling import Tiling, share_of
 from memscan.search.codebook import Codebook
 from memscan.search.sharded import ShardedIndex
 from memscan.stages import columns
@@ -36,12 +37,16 @@ Layouts = Mapping[str, Layout]  # by side: "reference" and, if it has images, "h
 _ROWS_PER_LINKING_JOB = 128
 
 
-def decode_real_images(runner: Runner, plan: Plan, folder: Location) -> Layouts:
+def decode_real_images(runner: Runner, plan: Plan, folder: Location, crop: int) -> Layouts:
     """A given index has decoded its reference already."""
     folders = {"reference": folder, "holdout": folder / HOLDOUT}
     stores = {side: plan.listings[side].store for side in folders if side in plan.listings}
-    jobs = ({"side": side, "unit": unit.pack()} for side in stores for unit in plan.listings[side].units())
-    written = runner.map("read_reference", partial(_read, stores, folders, plan.settings), jobs, decodes=True)
+    jobs = (
+        {"side": side, "unit": unit.pack(), "share": share_of(unit, plan.listings[side])}
+        for side in stores
+        for unit in plan.listings[side].units()
+    )
+    written = runner.map("read_reference", partial(_read, stores, folders, plan.settings, crop), jobs, decodes=True)
     results = map_ahead(Location.read_bytes, written)
     layouts = (
         {"reference": replace(plan.index.layout, folder=folder, decoded_in=plan.index.folder)} if plan.index else {}
@@ -101,9 +106,9 @@ def group_repeats(runner: Runner, layouts: Layouts, shards: Mapping[str, Sharded
     facts = {side: building.row_facts(Subjects(each.tables, side == "reference")) for side, each in layouts.items()}
     sides = {side: RealImages.of(shards[side], facts[side]) for side in layouts}
     jobs = [
-        {"side": side, "first": first, "end": min(first + _ROWS_PER_LINKING_JOB, layout.rows)}
-        for side, layout in layouts.items()
-        for first in range(0, layout.rows, _ROWS_PER_LINKING_JOB)
+        {"side": side, "first": first}
+        for side, real in sides.items()
+        for first in range(0, len(real.whole), _ROWS_PER_LINKING_JOB)
     ]
     results = runner.map(
         "group_repeats", partial(_link, sides, Heads.from_arrays(layouts["reference"].load(HEADS))), jobs
@@ -112,17 +117,26 @@ def group_repeats(runner: Runner, layouts: Layouts, shards: Mapping[str, Sharded
     for side, layout in layouts.items():
         own = (result for job, result in zip(jobs, results, strict=True) if job["side"] == side)
         links = pl.concat(map(pl.read_parquet, map_ahead(Location.read_bytes, own)))
-        people, same_scan[side] = group_people(facts[side]["people"], links)
+        people, same_scan[side] = group_people(facts[side]["people"], links, sides[side].whole)
         building.store_people(layout, facts[side], people)
     return same_scan["reference"]
 
 
 def _read(
-    stores: dict[str, Store], folders: dict[str, Location], settings: Settings, side: str, unit: bytes, isolated: bool
+    stores: dict[str, Store],
+    folders: dict[str, Location],
+    settings: Settings,
+    crop: int,
+    side: str,
+    unit: bytes,
+    share: float,
+    isolated: bool,
 ) -> bytes:
     own = Unit.unpack(unit)
     items = read_unit(stores[side], own, **settings.read_options, isolated=isolated)
-    return json.dumps(building.store_unit(folders[side], own.number, items)).encode()
+    tiled = side == "reference" and settings.partial and settings.verify  # only keypoints find a tile
+    tiling = Tiling(settings.smallest_crop or crop, share * settings.max_tiles) if tiled else None
+    return json.dumps(building.store_unit(folders[side], own.number, items, tiling)).encode()
 
 
 def _fit(layout: Layout, trained: bool, samples: list[Location]) -> bytes:
@@ -142,7 +156,7 @@ def _describe(layouts: Layouts, embedded: Location, side: str, part: str) -> byt
     return b""
 
 
-def _link(sides: dict[str, RealImages], heads: Heads, side: str, first: int, end: int) -> bytes:
-    buffer = io.BytesIO()
-    find_links(sides[side], heads, range(first, end), by_texture=side == "reference").write_parquet(buffer)
+def _link(sides: dict[str, RealImages], heads: Heads, side: str, first: int) -> bytes:
+    buffer, rows = io.BytesIO(), sides[side].whole[first : first + _ROWS_PER_LINKING_JOB].tolist()
+    find_links(sides[side], heads, rows, by_texture=side == "reference").write_parquet(buffer)
     return buffer.getvalue()

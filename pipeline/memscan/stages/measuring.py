@@ -2,24 +2,20 @@
 
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
-import polars as pl
 import pyarrow as pa
 import ray
 from ray.data import Dataset
 
 from memscan.core.settings import Settings
-from memscan.reference.items import to_arrow, to_parquet
+from memscan.reference.items import to_arrow
 from memscan.reference.queries import (
     KNOWN_AT_DECODE,
-    QUALITIES,
     Row,
     control_queries,
-    qualities,
     release_queries,
 )
 from memscan.reference.stored import StoredIndex
@@ -42,10 +38,9 @@ from memscan.stages.resources import device_of, network_pool
 from memscan.stores import Store, Unit, read_unit
 from memscan.verdict import retrieval, verification
 from memscan.verdict.context import Context, Query
-from memscan.verdict.controls import Control, plan_controls
-from memscan.verdict.measurements import VERIFIED, detail_of
+from memscan.verdict.controls import Control
+from memscan.verdict.measurements import VERIFIED
 
-_SAMPLED_UNITS, _SAMPLED_PLANES = 24, 8  # of the release, to make the controls like it
 _CONTROLS_PER_JOB = 128
 
 Reader = Callable[[bytes, bool], Iterator[tuple[Row, Query | None]]]  # of a packed unit, in isolation or not
@@ -129,24 +124,5 @@ def write(block: pa.Table, files: MeasuredFiles) -> pa.Table:
     return pa.table({"jobs_begun": [block["position"].to_pylist().count(0)]})
 
 
-def fit_to_release(runner: Runner, plan: Plan, context: Context | None) -> tuple[Context | None, list[Control]]:
-    """The context with its cuts, and the controls, from a look at a few planes of some units all over the release."""
-    if not context:
-        return None, []
-    listing = plan.listings["synthetic"]
-    units = islice(listing.units(), 0, None, -(-listing.unit_count // _SAMPLED_UNITS))
-    task = partial(_sample, listing.store, plan.settings.release_options())
-    results = runner.map("sample_release", task, ({"unit": unit.pack()} for unit in units), decodes=True)
-    sample = pl.concat(pl.read_parquet(result.read_bytes()) for result in results)
-    sample = sample.sort(*QUALITIES).with_columns(detail_of(context.sharpness))
-    if 2 * len(sample.filter(detail="sharp")) > len(sample):
-        context = replace(context, cuts=retrieval.calibrate_cuts(context))
-    return context, plan_controls(context, sample)
-
-
 def _read(store: Store, options: dict[str, Any], unit: bytes, isolated: bool) -> Iterator[tuple[Row, Query | None]]:
     return release_queries(read_unit(store, Unit.unpack(unit), **options, isolated=isolated))
-
-
-def _sample(store: Store, options: dict[str, Any], unit: bytes, isolated: bool) -> bytes:
-    return to_parquet(qualities(islice(_read(store, options, unit, isolated), _SAMPLED_PLANES)), QUALITIES)

@@ -115,7 +115,7 @@ class Plan:
             changed=given.changed if given else changed,
         )
 
-    def scan_record(self, index: StoredIndex, shards: ShardedIndex, device: str) -> ScanRecord:
+    def scan_record(self, index: StoredIndex, shards: ShardedIndex, device: str, crop: int) -> ScanRecord:
         provenance = {
             "fingerprint": self.fingerprint,
             "listing_hashes": self.listing_hashes,
@@ -124,7 +124,15 @@ class Plan:
             "settings": settings_for_summary(self.settings),
             "device": device,
         }
-        return ScanRecord(self.settings, index, self.listings, self._sources(index.layout.sizes()), shards, provenance)
+        return ScanRecord(
+            self.settings,
+            index,
+            self.listings,
+            self._sources(index.layout.sizes()),
+            shards,
+            provenance,
+            min(crop, self.settings.smallest_crop or crop),
+        )
 
     def _sources(self, sizes: list[tuple[int, int]]) -> Sources:
         uris = {name: listing.store.uri for name, listing in self.listings.items()}

@@ -10,12 +10,14 @@ from memscan.reference.opening import open_context, population
 from memscan.reference.stored import INDEX_FILE, StoredIndex, open_index
 from memscan.report.write import write_report
 from memscan.search.sharded import ShardedIndex
+from memscan.similarity.tiles import USUAL_CROP
 from memscan.stages import indexing
 from memscan.stages.cluster import check_visible, ray_session
 from memscan.stages.execution import Runner
-from memscan.stages.measuring import fit_to_release, measure
+from memscan.stages.measuring import measure
 from memscan.stages.plan import Plan
 from memscan.stages.resources import count_gpus, device_of
+from memscan.stages.sampling import crop_side, fit_to_release, sample_release
 from memscan.stages.shards import running_shards
 from memscan.storage.location import Location
 from memscan.storage.outputs import Output, work_folders
@@ -26,30 +28,43 @@ def run_scan(plan: Plan, output: Output, progress: Progress) -> Summary:
     fingerprints = f"i{plan.index_fingerprint}", plan.index_fingerprint, plan.fingerprint
     index_folder, index_work, scan_work = work_folders(output.work, *fingerprints)
     runner = Runner(scan_work, progress)
-    with ray_session(), _indexed(plan, index_folder, Runner(index_work, progress), output) as (index, shards):
-        context, controls = fit_to_release(runner, plan, open_context(index, shards, plan.settings))
-        measured = measure(runner, plan, index, context, controls)  # decode, describe, retrieve, verify, write
-        record = plan.scan_record(index, shards["reference"], device_of(plan.settings))
+    with _session(plan, output):
+        sample = sample_release(runner, plan)
+        crop = crop_side(sample)
+        with _indexed(plan, index_folder, Runner(index_work, progress), crop) as (index, shards):
+            context, controls = fit_to_release(open_context(index, shards, plan.settings), sample)
+            measured = measure(runner, plan, index, context, controls)  # decode, describe, retrieve, verify, write
+            record = plan.scan_record(index, shards["reference"], device_of(plan.settings), crop)
     findings = Findings(measured.release, measured.controls(), population(context), plan.settings, index.record.card)
     return write_report(output.folder, record, findings, progress)
 
 
 def run_index(plan: Plan, output: Output, progress: Progress) -> None:
     [work] = work_folders(output.work, plan.index_fingerprint)
-    with ray_session(), _indexed(plan, output.folder, Runner(work, progress), output):
+    with _session(plan, output), _indexed(plan, output.folder, Runner(work, progress), USUAL_CROP):
         pass
 
 
 @contextmanager
+def _session(plan: Plan, output: Output) -> Iterator[None]:
+    """Ray, once it is known to have the GPUs and to see the files."""
+    with ray_session():
+        count_gpus(plan.settings)
+        check_visible([*plan.locations, output.work])
+        yield
+
+
+@contextmanager
 def _indexed(
-    plan: Plan, folder: Location, runner: Runner, output: Output
+    plan: Plan, folder: Location, runner: Runner, crop: int
 ) -> Iterator[tuple[StoredIndex, dict[str, ShardedIndex]]]:
-    """The real images with their shards running: from the plan's index, or else indexed now into `folder`."""
+    """The real images with their shards running: from the plan's index, or else indexed now into `folder`.
+
+    `crop` is the side, in pixels, of the smallest crop that the release may hold.
+    """
     index = plan.ready_index or (open_index(folder) if (folder / INDEX_FILE).exists() else None)
     weights = index.weights if index else plan.weights.copy_to(folder / MODEL)
-    count_gpus(plan.settings)  # so that missing ones are refused before any work
-    check_visible([*plan.locations, output.work, weights.folder])
-    layouts = index.layouts if index else indexing.decode_real_images(runner, plan, folder)
+    layouts = index.layouts if index else indexing.decode_real_images(runner, plan, folder, crop)
     with running_shards(layouts, plan.settings) as shards:
         if not index:
             same_scan = None

@@ -39,15 +39,16 @@ class RealImages:
     people: np.ndarray
     digests: np.ndarray
     only_picture: np.ndarray
+    whole: np.ndarray  # the rows that are not tiles
     sample: dict[str, np.ndarray]  # by band: the shape of one row each of some people
 
     @classmethod
     def of(cls, index: ShardedIndex, facts: Mapping[str, np.ndarray]) -> "RealImages":
-        people, digests = facts["people"], facts["digests"]
-        rows = one_for_each_person(people, digests)[:_SAMPLE_PEOPLE].tolist()
+        people, digests, whole = facts["people"], facts["digests"], np.flatnonzero(~facts["is_tile"])
+        rows = whole[one_for_each_person(people[whole], digests[whole])[:_SAMPLE_PEOPLE]].tolist()
         found = {band: index.vectors(band, rows) for band in BANDS}
         sample = {band: np.stack([vectors[row] for row in rows]) for band, vectors in found.items()}
-        return cls(index, people, digests, facts["only_picture"], sample)
+        return cls(index, people, digests, facts["only_picture"], whole, sample)
 
     @cached_property
     def person_count(self) -> int:
@@ -56,6 +57,10 @@ class RealImages:
     @cached_property
     def _by_digest(self) -> np.ndarray:
         return np.argsort(self.digests, kind="stable")
+
+    def spread(self, count: int) -> np.ndarray:
+        """Up to `count` rows that are not tiles, of as many people as there are."""
+        return self.whole[spread_over_people(self.people[self.whole], self.digests[self.whole], count)]
 
     def rows_of(self, person: int) -> np.ndarray:
         return np.flatnonzero(self.people == person)

@@ -18,7 +18,7 @@ from memscan.similarity.alignment import Alignment
 from memscan.similarity.detail import Quality, imitate
 from memscan.similarity.planes import Plane, resize
 from memscan.verdict.calibration import MIN_SUBJECTS
-from memscan.verdict.context import Context, Query, spread_over_people
+from memscan.verdict.context import Context, Query
 
 STRANGER, RECOLLECTION = "stranger", "recollection"  # the other kinds are the three categories
 REGION_SIDES = (0.15, 0.2, 0.25, 0.35)  # of the image's shorter side
@@ -100,7 +100,7 @@ def _strangers(context: Context, release: pl.DataFrame) -> list[Control]:
     for _, own in release.group_by("detail", maintain_order=True):
         share = max(round(count * len(own) / len(release)), _FEWEST_OF_A_DETAIL)
         qualities += [Quality(*own.select(Quality._fields).row(n % len(own))) for n in range(share)]
-    rows = cycle(spread_over_people(real.people, real.digests, len(qualities)).tolist())
+    rows = cycle(real.spread(len(qualities)).tolist())
     planned = [Control(0, STRANGER, 0, next(rows), by_holdout, [], quality, 1) for quality in qualities]
     if holdout:
         plain = {each.source for each in planned if by_holdout and each.quality.pitch < 2}
@@ -116,7 +116,8 @@ def _canaries(context: Context, release: pl.DataFrame) -> list[Control]:
     if settings.partial and settings.verify:
         kinds += [(Category.PARTIAL, side) for side in REGION_SIDES] * (settings.canaries // 2)
     # From the far end of the order that the fit and the strangers draw from.
-    rows = np.argsort(context.reference.digests, kind="stable")[::-1][: len(kinds)]
+    whole = context.reference.whole
+    rows = whole[np.argsort(context.reference.digests[whole], kind="stable")][::-1][: len(kinds)]
     rng, planned = perturb.stream(settings.seed, "canary plan"), []
     for number, (kind, grade) in enumerate(kinds):
         source = int(rows[number] if number < len(rows) else rng.choice(rows))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import cv2
@@ -15,7 +16,7 @@ from memscan.similarity.agreement import CELLS, agreement, anatomy_share, best_r
 from memscan.similarity.alignment import Alignment, Prepared, prepare, refine
 from memscan.similarity.pair import align_any_flip, match_region, match_whole, widen
 from memscan.similarity.planes import Plane, to_planes
-from memscan.similarity.value_bands import display_of
+from memscan.similarity.tiles import named_planes, tile_levels, tile_planes
 from memscan.verdict.decide import category_of_one_pair
 from memscan.verdict.pairs import alignment_columns, into_reference_frame, window_columns
 
@@ -50,18 +51,17 @@ class Explanation:
         return {name: getattr(self, name) for name in names} | window_columns(*pair) | alignment_columns(*pair)
 
 
-def _planes_named(pixels: np.ndarray, name: str | None) -> list[Prepared]:
-    """All of them if none has the name, as may be so in a report of format 1."""
-    planes = to_planes(pixels, display_of(name))
-    return list(map(prepare, [plane for plane in planes if plane.name == name] or planes))
-
-
-def explain_pair(synthetic: np.ndarray, reference: np.ndarray, pair: Mapping[str, Any] | None = None) -> Explanation:
+def explain_pair(
+    synthetic: np.ndarray, reference: np.ndarray, pair: Mapping[str, Any] | None = None, search_tiles: bool = False
+) -> Explanation:
     """Both are decoded pixels. `pair` is a row of pairs.parquet, whose planes and alignment are then used."""
-    queries, sources = (
-        _planes_named(pixels, pair.get(column) if pair else None)
+    own, other = (
+        named_planes(pixels, pair[column]) if pair and pair.get(column) else to_planes(pixels)
         for pixels, column in ((synthetic, "synthetic_plane"), (reference, "reference_plane"))
     )
+    if not pair and search_tiles:
+        other += tile_planes(reference, [*chain(*tile_levels(reference.shape, max(synthetic.shape[:2])))])
+    queries, sources = list(map(prepare, own)), list(map(prepare, other))
     if not queries or not sources:
         raise InputError("one of the images is blank, or has changed since the scan")
     if pair and pair.get(ALIGNMENT_COLUMNS[0]) is not None:

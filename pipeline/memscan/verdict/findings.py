@@ -39,6 +39,7 @@ class Population:
     holdout_is_control: bool
     same_scan: float
     sharpness: float  # the reference's median
+    tiles: int = 0  # rows of the reference that have no shape
 
 
 class Decided(NamedTuple):
@@ -106,7 +107,9 @@ def calibrate(
     scores = unrelated.select(detail_of(real.sharpness), *map(_best, MEASURES)).with_columns(
         pl.col("region").fill_null(0)
     )
-    tails = fit_tails(scores, shape_controls if real.holdout_is_control else None, len(real.people) / len(people))
+    tails = fit_tails(
+        scores, shape_controls if real.holdout_is_control else None, (len(real.people) - real.tiles) / len(people)
+    )
     return replace(calibration, source="holdout" if by_holdout else "reference", subjects=subjects, tails=tails)
 
 

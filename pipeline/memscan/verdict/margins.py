@@ -112,7 +112,7 @@ def _ranked(by_row: dict[int, tuple[float, int]], control: float) -> Margins:
 
 def holdout_is_control(reference: RealImages, holdout: RealImages) -> bool:
     """Whether a margin over the holdout means anything: if it is another population, every stranger has a large one."""
-    if holdout.person_count < _FEWEST_CONTROLS or len(reference.people) > _MOST_ROWS_PER_CONTROL * len(holdout.people):
+    if holdout.person_count < _FEWEST_CONTROLS or len(reference.whole) > _MOST_ROWS_PER_CONTROL * len(holdout.whole):
         return False
     size = min(reference.person_count - 1, *(len(real.sample["coarse"]) - 1 for real in (reference, holdout)))
     if size < _FEWEST_PEOPLE:

@@ -31,6 +31,7 @@ _FAR_SAMPLE = 400
 _LINKING_SHARE = 0.05  # of the smaller subject's rows must agree: one slice of a scanner's table joins no two volumes
 _LINKING_MARGIN = {"coarse": 6.5, "fine": 5.0}  # over the second half of the closest people, who are no repeats
 _AUGMENTED_COSINE = 0.9
+_ALL = slice(None)
 
 
 def find_links(real: RealImages, heads: Heads, rows: Sequence[int], by_texture: bool) -> pl.DataFrame:
@@ -40,8 +41,10 @@ def find_links(real: RealImages, heads: Heads, rows: Sequence[int], by_texture: 
     return pl.DataFrame(links + (_texture_links(real, images) if by_texture else []), LINKS, orient="row")
 
 
-def group_people(subjects: np.ndarray, links: pl.DataFrame) -> tuple[np.ndarray, float]:
-    """A person for each row, and the agreement that was taken to mean one person."""
+def group_people(
+    subjects: np.ndarray, links: pl.DataFrame, linkable: np.ndarray | slice = _ALL
+) -> tuple[np.ndarray, float]:
+    """A person for each row, and the agreement that was taken to mean one person. `linkable` rows were searched."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
@@ -50,7 +53,7 @@ def group_people(subjects: np.ndarray, links: pl.DataFrame) -> tuple[np.ndarray,
     same_scan = float(np.clip(np.tanh(median + _DEVIATIONS * (median - low)), _LEAST, _MOST))
     linked = links.filter(pl.col("agreement").fill_null(1) >= same_scan).select("row", "other").unique().to_numpy()
     pairs, counts = np.unique(subjects[linked.astype(np.int64)], axis=0, return_counts=True)
-    first, second = pairs[counts >= _LINKING_SHARE * np.bincount(subjects)[pairs].min(axis=1)].T
+    first, second = pairs[counts >= _LINKING_SHARE * np.bincount(subjects[linkable])[pairs].min(axis=1)].T
     graph = coo_array((np.ones(len(first), bool), (first, second)), shape=(subjects.max() + 1,) * 2)
     return connected_components(graph, directed=False)[1][subjects].astype(np.int32), same_scan
 

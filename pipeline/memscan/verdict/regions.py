@@ -13,6 +13,7 @@ from memscan.verdict.texture import PATIENCE, TextureSearch
 
 _WIDE_VOTES = 8  # keypoints that agree on a pose, or
 _WIDE_EVIDENCE = 15.0  # a region's evidence, from which the pose is tried on the whole image
+_CROP_AREA, _CROP_VOTES = 0.2, 3  # the share of the reference that a pose covers, and the keypoints that suffice there
 _FAINT_EVIDENCE = 4.0  # less is taken as it is even from a stranger: it can't shape the tail
 _MOST_DISCOUNTS = 3
 _CLEAR_AGREEMENT = 0.6  # a whole copy that agrees this well needs no region of its own
@@ -44,7 +45,9 @@ class RegionSearch:
                 start = Alignment(votes.poses[vote], votes.signs[vote], 0.0)
                 start = refine(matcher.image, matcher.references[row], start, (0,), box)
                 promise = fisher_z(start.correlation) + math.log(votes.weights[vote])
-                screened.append((promise, row, start, votes.counts[vote] >= _WIDE_VOTES))
+                # A small crop has few keypoints at its source's scale.
+                is_crop = abs(np.linalg.det(start.pose)) < _CROP_AREA and votes.counts[vote] >= _CROP_VOTES
+                screened.append((promise, row, start, is_crop or votes.counts[vote] >= _WIDE_VOTES))
                 self.examined.add(row)
             misses, matches = 0, 0
             for _, row, start, wide in sorted(screened, key=lambda each: -each[0]):

@@ -13,7 +13,7 @@ from memscan.similarity.alignment import prepare
 from memscan.similarity.detail import sharpness
 from memscan.similarity.planes import Plane
 from memscan.verdict.calibration import screens
-from memscan.verdict.context import Context, Query, one_for_each_person
+from memscan.verdict.context import Context, Query
 from memscan.verdict.dismissal import NO_CUTS, Leads, fit_cuts, leads_of
 from memscan.verdict.margins import Margins, score_spread, shape_margins
 from memscan.verdict.measurements import is_sharp
@@ -76,7 +76,7 @@ def calibrate_cuts(context: Context) -> Leads:
     if not context.codebook:
         return NO_CUTS
     reference = context.reference
-    rows = one_for_each_person(reference.people, reference.digests)[:_CUT_STRANGERS].tolist()
+    rows = reference.spread(min(_CUT_STRANGERS, reference.person_count)).tolist()
     without: list[np.ndarray | None] = [reference.rows_of(reference.people[row]) for row in rows]
     vectors, images = reference.index.vectors(IMAGE, rows), reference.index.images(rows)
     listed = reference.index.nearest(IMAGE, np.stack([vectors[row][0] for row in rows]), LISTED, without)

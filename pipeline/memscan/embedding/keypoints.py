@@ -62,13 +62,13 @@ def _on_pyramid(image: Prepared, counts: tuple[int, ...], tolerance: float) -> l
 def _on_half_octaves(image: Prepared, counts: tuple[int, ...], tolerance: float) -> list[Keypoints]:
     pixels, found = image.plane.pixels, []
     smaller = cv2.resize(pixels, None, fx=0.5**0.5, fy=0.5**0.5, interpolation=cv2.INTER_AREA)
-    for level, (detail, count) in enumerate(zip(detail_levels(smaller, len(counts)), counts, strict=True)):
-        if count:
-            detail.flags.writeable = False  # as a packed pyramid is
-            keypoints = _on_level(detail, count, tolerance, 2**level)
-            keypoints.frames[:, [X, Y, SCALE]] *= 2**0.5
-            keypoints.frames[:, [X, Y]] += stretch(smaller.shape, pixels.shape)[0, 2]
-            found.append(keypoints)
+    first = counts.count(0)
+    for level, detail in enumerate(detail_levels(smaller, len(counts), first), first):
+        detail.flags.writeable = False  # as a packed pyramid is
+        keypoints = _on_level(detail, counts[level], tolerance, 2**level)
+        keypoints.frames[:, [X, Y, SCALE]] *= 2**0.5
+        keypoints.frames[:, [X, Y]] += stretch(smaller.shape, pixels.shape)[0, 2]
+        found.append(keypoints)
     return found
 
 

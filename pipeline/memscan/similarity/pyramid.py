@@ -14,13 +14,13 @@ _UNIT = 40.0  # int8 steps to one local standard deviation
 _FLOOR = 0.6  # grey levels; fainter detail is rounding, and is not amplified
 
 
-def detail_levels(pixels: np.ndarray, levels: int = LEVELS) -> list[np.ndarray]:
-    """Int8 images, each half the size of the last. Pixel x of one lies at 2x in the one before."""
+def detail_levels(pixels: np.ndarray, levels: int = LEVELS, first: int = 0) -> list[np.ndarray]:
+    """Int8 images from level `first` on, each half the size of the last. Pixel x of one lies at 2x in the one before."""
     images: list[np.ndarray] = [pixels.astype(np.float32)]
     for _ in range(levels):
         images.append(cv2.pyrDown(images[-1]))
     details = []
-    for image, half in pairwise(images):
+    for image, half in pairwise(images[first:]):
         size = image.shape[::-1]
         band = cv2.GaussianBlur(image, (5, 5), 0.9) - cv2.pyrUp(cv2.GaussianBlur(half, (7, 7), 1.2), dstsize=size)
         power = cv2.GaussianBlur(cv2.pyrDown(band * band), (9, 9), 1.8)

@@ -1,5 +1,6 @@
 """What all Ray Data executions of memscan share: their settings, their errors, and jobs that are done only once."""
 
+import gc
 import logging
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -22,6 +23,7 @@ from memscan.storage.location import Location
 Job = dict[str, Any]  # a row of named columns
 
 _ATTEMPTS = 5
+_OBJECTS_BEFORE_COLLECTING = 50_000
 _BLOCK_BYTES = 16 * 2**20  # some hundreds of planes: Ray Data takes about 0.1 s to follow one task with the next
 _log = logging.getLogger(__name__)
 
@@ -84,9 +86,15 @@ def execute(stage: str, dataset: Dataset) -> Iterator[Job]:
             _log.info("Ray Data's statistics for '%s':\n%s", stage, dataset.stats())
 
 
+def tune_worker() -> None:
+    """Ray gives a task one core. Python's collector, at its usual pace, takes a tenth of the time of a worker."""
+    cv2.setNumThreads(1)
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
+
+
 def start_job(folder: Location, name: str) -> bool:
     """Whether an earlier attempt died. If so a file may have crashed its decoder, which must now run in a child."""
-    cv2.setNumThreads(1)
+    tune_worker()
     require_visible([folder])  # a node may have joined since the start
     mark = folder / f"{name}.started"
     retried = mark.exists()

@@ -30,6 +30,7 @@ from memscan.stages.execution import (
     in_tasks,
     map_blocks,
     start_job,
+    tune_worker,
 )
 from memscan.stages.measured import CONTROLS, RELEASE, MeasuredFiles
 from memscan.stages.network import Describe
@@ -98,6 +99,7 @@ def decode(
 
 def retrieve(block: pa.Table, stored: ray.ObjectRef) -> pa.Table:
     """Adds each plane's candidates."""
+    tune_worker()
     context: Context = ray.get(stored)
 
     def of(batch: pa.Table) -> pa.Table:

@@ -8,10 +8,12 @@ import ray
 from memscan.embedding.describe import Describer
 from memscan.embedding.weights import Weights
 from memscan.stages import columns
+from memscan.stages.execution import tune_worker
 
 
 class _Network:
     def __init__(self, weights: Weights, input_size: int, device: str) -> None:
+        tune_worker()
         from memscan.embedding.encoder import Encoder  # torch is imported only in these actors
 
         self.weights, self.input_size, self.device, self._load = weights, input_size, device, Encoder

@@ -15,6 +15,7 @@ from memscan.stages.plan import Plan
 from memscan.stores import Store, Unit, read_unit
 from memscan.verdict.context import Context
 from memscan.verdict.controls import Control, plan_controls
+from memscan.verdict.dismissal import SHARP_SHARE
 from memscan.verdict.measurements import detail_of
 from memscan.verdict.retrieval import calibrate_cuts
 
@@ -40,7 +41,7 @@ def fit_to_release(context: Context | None, sample: pl.DataFrame) -> tuple[Conte
     if not context:
         return None, []
     sample = sample.with_columns(detail_of(context.sharpness))
-    if 2 * len(sample.filter(detail="sharp")) > len(sample):
+    if len(sample.filter(detail="sharp")) > SHARP_SHARE * len(sample):
         context = replace(context, cuts=calibrate_cuts(context))
     return context, plan_controls(context, sample)
 

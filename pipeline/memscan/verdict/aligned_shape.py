@@ -54,7 +54,12 @@ def aligned_margins(matcher: Matcher) -> dict[int, float]:
     rows = list(dict.fromkeys([*matcher.alignments, *wider]))
     moved, covered = map(np.stack, zip(*(_moved(matcher, row) for row in rows), strict=True))
     theirs = np.stack([thumbnail(matcher.references[row].plane.pixels) for row in rows]).astype(np.float32)
-    own, other = np.split(matcher.context.heads.shapes["fine"](np.concatenate([moved, theirs])), 2)
+    stored = matcher.context.reference.index.vectors("fine", rows)
+    other = np.stack([stored[row] for row in rows])
+    unstored = ~other.any(axis=1)  # a tile, or an image out of the usual frame
+    own, other[unstored] = np.split(
+        matcher.context.heads.shapes["fine"](np.concatenate([moved, theirs[unstored]])), [len(rows)]
+    )
     likeness = (
         fisher_z(np.array([matcher.align(row).correlation for row in rows]))
         + _SSIM_WEIGHT * fisher_z(level_ssim(moved, theirs, covered)).mean(axis=1)

@@ -28,6 +28,7 @@ class Query:
     only_picture: bool = False  # of its file. Two masks or edge slices can be equal by chance; two such pictures can't
     without: int | None = None  # a person of the reference to pass over, for a query made from that person's image
     is_stranger: bool = False  # it calibrates, so even a weak match is measured in full
+    is_canary: bool = False  # its pairs are never reported
     checks_search: bool = False  # an approximate search for it is compared with an exact one
 
 

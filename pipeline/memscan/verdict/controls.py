@@ -81,9 +81,8 @@ def plant(context: Context, controls: Sequence[Control]) -> list[tuple[Query | N
             without = int(people[control.others[0]])  # the host stands for a stranger
         image = perturb.displace(rng, image) if control.kind == STRANGER else perturb.regenerate(rng, image)
         is_stranger, is_whole = control.kind == STRANGER, control.kind in (Category.EXACT, Category.NEAR)
-        query = Query(
-            imitate(rng, image, control.quality), control.planes_in_file, False, without, is_stranger, is_whole
-        )
+        roles = {"is_stranger": is_stranger, "is_canary": not is_stranger, "checks_search": is_whole}
+        query = Query(imitate(rng, image, control.quality), control.planes_in_file, without=without, **roles)
         # A copied volume is found by its other slices, so an empty slice is no test. An empty picture is one.
         planted.append((None if empty and not context.reference.only_picture[control.source] else query, empty))
     return planted

@@ -9,10 +9,9 @@ from memscan.core.schemas import Category, Evidence
 from memscan.core.settings import Settings
 from memscan.embedding.card import ModelCard
 from memscan.verdict.calibration import CERTAIN_AGREEMENT, Calibration, in_tail_units
-from memscan.verdict.measurements import MEASURED, MEASURES, detail_of, rows_of
+from memscan.verdict.measurements import MEASURED, MEASURES, MOSTLY_AGREES, detail_of, rows_of
 
 _EXACT_AGREEMENT = 0.6
-_MOSTLY_AGREES = 0.45  # agreement is a median, so from here up most of the anatomy is a copy
 _LARGE_REGION = 0.7  # the share of the anatomy from which a region is the whole image
 _REST_AGREEMENT, _REST_SHAPE = 0.2, 8.0  # from either up, what lies outside a region is a copy too
 _OTHER_PEOPLE = 4
@@ -74,7 +73,7 @@ def flagged_pairs(
     has_region = pl.col("region_passes") | (by_texture & (pl.col("plain_region") > 2 * pl.col("region_threshold")))
     only_region = (
         has_region
-        & (pl.col("plain_agreement") < _MOSTLY_AGREES)
+        & (pl.col("plain_agreement") < MOSTLY_AGREES)
         & (pl.col("region_share") < _LARGE_REGION)
         & (pl.col("rest_agreement") < _REST_AGREEMENT)
         & (pl.col("rest_shape") < _REST_SHAPE)

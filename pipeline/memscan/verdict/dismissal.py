@@ -1,7 +1,7 @@
 """Clear a sharp plane without any alignment when nothing that retrieval found stands out.
 
 A sharp copy, whole or partial, draws votes from keypoints. A blurry one that was also turned may stand out only once it
-is aligned, so blurry and small planes are never dismissed, and nor is any plane of a release that is mostly such.
+is aligned, so blurry and small planes are never dismissed, and nor is any plane of a release with many of them.
 """
 
 import math
@@ -10,10 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from memscan.similarity.agreement import fisher_z
+from memscan.verdict.measurements import SMALL_PITCH
 
 _NEXT_PEOPLE = 4  # whom the best is set against
-_CLEARED = 0.97  # of real strangers, by each lead
+_CLEARED = 0.99  # of real strangers, by each lead
 _FEWEST_STRANGERS = 60
+SHARP_SHARE = 2 / 3  # of a release, from which its planes may be dismissed
+_MOST_BLUR = 1.5  # of sharpness below the reference's median. Real images differ by this much
 
 
 class Leads(NamedTuple):
@@ -26,6 +29,10 @@ class Leads(NamedTuple):
 # Where strangers lead by more, as those who share a label do, a higher cut would lose small regions.
 HIGHEST_CUTS = Leads(0.15, 0.8)
 NO_CUTS = Leads(-math.inf, -math.inf)
+
+
+def is_sharp_enough(pitch: float, sharpness: float, reference_sharpness: float) -> bool:
+    return pitch <= SMALL_PITCH and sharpness >= reference_sharpness - _MOST_BLUR
 
 
 def leads_of(cosines: np.ndarray, people: np.ndarray, weights: np.ndarray, voted_people: np.ndarray) -> Leads:

@@ -9,6 +9,8 @@ from memscan.core import schemas
 # What can flag a pair: texture's agreement, a region's evidence, and three margins of shape.
 MEASURES = ("texture", "region", "coarse", "fine", "aligned")
 
+MOSTLY_AGREES = 0.45  # agreement is a median, so from here up most of the anatomy is a copy
+
 CANDIDATE = pl.Struct({"row": pl.UInt32, "identical": pl.Boolean} | dict.fromkeys((*MEASURES, "cosine"), pl.Float32))
 
 # Of a candidate that some calibration could flag. "Plain" is before other people are discounted, and "rest" is outside
@@ -45,12 +47,8 @@ PLANE: dict[str, Any] = {"id": pl.String, "plane": pl.String, "planes_in_file": 
 MEASURED: dict[str, Any] = {**PLANE, "novelty": pl.Float32, **VERIFIED}
 
 DETAILS = ("sharp", "blurry", "small", "tiny")  # chance differs between these, so each has thresholds of its own
-_SMALL_PITCH, _TINY_PITCH = 2.2, 4.4  # under 80 and under 40 pixels a side
+SMALL_PITCH, _TINY_PITCH = 2.2, 4.4  # under 80 and under 40 pixels a side
 _BLURRY = 1.0  # of sharpness below the reference's median
-
-
-def is_sharp(pitch: float, sharpness: float, reference_sharpness: float) -> bool:
-    return pitch <= _SMALL_PITCH and sharpness >= reference_sharpness - _BLURRY
 
 
 def detail_of(reference_sharpness: float) -> pl.Expr:
@@ -59,7 +57,7 @@ def detail_of(reference_sharpness: float) -> pl.Expr:
     return (
         pl.when(pl.col("pitch") > _TINY_PITCH)
         .then(tiny)
-        .when(pl.col("pitch") > _SMALL_PITCH)
+        .when(pl.col("pitch") > SMALL_PITCH)
         .then(small)
         .when(pl.col("sharpness") < reference_sharpness - _BLURRY)
         .then(blurry)

@@ -14,9 +14,8 @@ from memscan.similarity.detail import sharpness
 from memscan.similarity.planes import Plane
 from memscan.verdict.calibration import screens
 from memscan.verdict.context import Context, Query
-from memscan.verdict.dismissal import NO_CUTS, Leads, fit_cuts, leads_of
+from memscan.verdict.dismissal import NO_CUTS, Leads, fit_cuts, is_sharp_enough, leads_of
 from memscan.verdict.margins import Margins, score_spread, shape_margins
-from memscan.verdict.measurements import is_sharp
 
 LISTED = 32  # image vectors retrieved; all but the first few are looked at only if those match
 _KEYPOINT_MATCHES = 5
@@ -60,7 +59,7 @@ def retrieve(context: Context, queries: Sequence[Query], described: Mapping[str,
         own, detail = {band: margins[n] for band, margins in shapes.items()}, sharpness(query.plane.pixels)
         dismissed = (
             not query.is_stranger
-            and is_sharp(query.plane.pitch, detail, context.sharpness)
+            and is_sharp_enough(query.plane.pitch, detail, context.sharpness)
             and all(map(float.__lt__, _leads(context, similarities[n], ids[n], votes[n]), context.cuts))
             and all(each.margins.max(initial=-np.inf) < screen[band] for band, each in own.items())
             and len(own["coarse"].rows) > 0

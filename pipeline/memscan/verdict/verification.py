@@ -13,6 +13,7 @@ from memscan.verdict.aligned_shape import align_reframed, aligned_margins, shape
 from memscan.verdict.calibration import screens
 from memscan.verdict.context import Context, ImageCache, Query
 from memscan.verdict.matcher import FIRST_VOTES, Matcher
+from memscan.verdict.measurements import MOSTLY_AGREES
 from memscan.verdict.pairs import alignment_columns, window_columns
 from memscan.verdict.regions import RegionSearch
 from memscan.verdict.retrieval import Candidates
@@ -147,15 +148,17 @@ def _pair(matcher: Matcher, regions: RegionSearch, row: int) -> Row:
     by_region = row in regions.matches and row not in regions.texture.matches
     alignment = regions.regions[row].alignment if by_region else whole.alignment
     rigid = compare_windows(plane, reference, alignment)  # without the flow, which would hide a deformation
+    pair = {"row": row, "plain_agreement": whole.agreement, "deviation": deviation(rigid)}
+    if matcher.query.is_canary:
+        return pair
     region = best_region(rigid)
-    return {
-        "row": row,
-        "plain_agreement": whole.agreement,
-        "deviation": deviation(rigid),
+    return pair | {
         "plain_region": region.evidence,
         "region_share": anatomy_share(rigid, region),
         "rest_agreement": agreement(whole.windows, outside=region),
-        "rest_shape": shape_outside(matcher, row, whole.alignment, region.box),
+        "rest_shape": shape_outside(matcher, row, whole.alignment, region.box)
+        if whole.agreement < MOSTLY_AGREES
+        else None,
         **alignment_columns(plane, reference, alignment),
         **window_columns(plane, reference, alignment),
     }

@@ -15,7 +15,7 @@ _FLOOR = 0.6  # grey levels; fainter detail is rounding, and is not amplified
 
 
 def detail_levels(pixels: np.ndarray, levels: int = LEVELS, first: int = 0) -> list[np.ndarray]:
-    """Int8 images from level `first` on, each half the size of the last. Pixel x of one lies at 2x in the one before."""
+    """Int8 images from level `first` on, each half the size of the last. Pixel x of one is at 2x in the last."""
     images: list[np.ndarray] = [pixels.astype(np.float32)]
     for _ in range(levels):
         images.append(cv2.pyrDown(images[-1]))

@@ -216,6 +216,11 @@ def test_a_list_of_paths_needs_no_header(read_all, tmp_path, text):
     }
 
 
+def test_a_manifest_from_macos_finds_names_with_accents(read_all, tmp_path):
+    write(tmp_path, {"\u00e9.png": A, "train.txt": "e\u0301.png".encode()})
+    assert hashes(read_all(tmp_path / "train.txt")) == {"e\u0301.png": A}
+
+
 def test_placeholders_are_no_subjects_and_totals_no_paths(read_all, tmp_path):
     subjects = {"a": "N/A", "b": "unknown", "c": "#N/A", "d": "-", "e": "Not available", "f": "0", "sum": "Nancy"}
     rows = ["path,subject", "f,?", *map(",".join, subjects.items()), "Subtotal,3", "7,Total", ",TOTAL:"]

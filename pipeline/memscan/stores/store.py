@@ -1,6 +1,7 @@
 """A set of images: what kind of place it is, and which files it holds."""
 
 import os
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -76,10 +77,15 @@ class Store:
         name = ids.unescape(file)
         if self.kind != "manifest":
             return self.base / name
+        # Windows writes backslashes, and macOS writes an accent apart from its letter.
+        slashed = name.replace("\\", "/")
+        spellings = dict.fromkeys([name, slashed, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))])
+        found = filter(Location.exists, map(self._place, spellings if len(spellings) > 1 else ()))
+        return next(found, None) or self._place(slashed)
+
+    def _place(self, name: str) -> Location:
         if name.startswith("/") or "://" in name:
             return Location.of(name)
-        if "\\" in name and not (self.base / name).exists():  # written on Windows
-            name = name.replace("\\", "/")
         if self.base.is_local:
             return self.base / name
         return Location("s3://" + os.path.normpath(str(self.base / name).removeprefix("s3://")))

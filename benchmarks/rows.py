@@ -18,6 +18,7 @@ from memscan.reference.items import DECODED
 from memscan.reference.queries import MEASUREMENTS
 from memscan.reference.stored import Overlap
 from memscan.reference.subjects import Subjects
+from memscan.reference.volumes import ReleaseTables
 from memscan.report.tables import Side, Tally, write_tables
 from memscan.storage.location import Location
 from memscan.stores import Listed, list_store
@@ -77,7 +78,7 @@ def main() -> None:
             return (table(MEASUREMENTS, first, min(first + CHUNK, rows)) for first in range(0, rows, CHUNK))
 
         real = Population(np.arange(REFERENCES), None, False, 0.6, 0.0)
-        findings = Findings(release, MEASUREMENTS.to_frame(), real, Settings(), None)
+        findings = Findings(ReleaseTables.of(release), MEASUREMENTS.to_frame(), real, Settings(), None)
         write_tables(Location.of(out), Subjects(lambda: [table(DECODED, 0, REFERENCES)]), findings, Overlap(), tally)
         show(f"listed again and reported {tally.pairs:,} pairs", started)
 

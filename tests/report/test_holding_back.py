@@ -39,4 +39,5 @@ def test_stores_look_swapped_if_only_the_release_names_patients(reference, relea
 def test_an_odd_slice_holds_no_volume_back_and_an_odd_row_of_a_batch_is_held(frames, odd, accounted_for, held):
     common = {"entry": "a", "status": "scored", "look": "grey", "frames": frames, "accounted_for": accounted_for}
     images = pl.DataFrame([common] * 40, DECODED).with_columns(foreign=pl.int_range(40) < odd)
+    images = images.with_columns(volume=pl.when(pl.col("frames") > 1).then("entry"))
     assert with_foreign_groups(images)["foreign_group"].drop_nulls().to_list() == ["grey"] * held

@@ -1,11 +1,9 @@
 """One picture gets one verdict, however it is changed or stored. All cases share one scan."""
 
-import nibabel
 import numpy as np
 import pytest
 from PIL import Image
 from pydicom import uid
-from scipy.ndimage import gaussian_filter
 
 import memscan
 from memscan.report.load import open_report
@@ -109,31 +107,6 @@ def test_odd_files_get_a_status_and_the_unread_ones_are_a_gap(scanned):
         assert rows[name]["reason"]
     foreign = {row["entry"] for row in rows.values() if row["foreign"]}
     assert gaps(open_report(scanned).summary) == {"unscored_synthetic": 5 + len(foreign)}
-
-
-def head(seed):
-    """A 48×56×40 ellipsoid of smooth texture, whose edge slices are nearly empty."""
-    texture = gaussian_filter(np.random.default_rng(seed).standard_normal((48, 56, 40)), 1.2)
-    radius = np.linalg.norm(np.meshgrid(*(np.linspace(-1, 1, n) for n in texture.shape), indexing="ij"), axis=0)
-    return ((0.5 + 0.15 * texture / texture.std()).clip(0, 1) * (radius < 0.98) * 1000).astype(np.int16)
-
-
-def test_volumes_are_found_in_any_orientation_and_strangers_are_not(private_ray, tmp_path):
-    files.write(tmp_path / "reference", {f"{n}.nii": files.nifti(head(n)) for n in range(4)})
-    lps = nibabel.affines.from_matvec(np.diag([-1.0, -1, 1]))
-    release = {
-        "lps.nii": files.nifti(head(0)[::-1, ::-1], lps),
-        "permuted.npy": files.npy(head(1).transpose(1, 2, 0)),
-        "stranger.nii.gz": files.nifti(head(9), compress=True),
-    }
-    summary = memscan.scan(
-        tmp_path / "reference", files.write(tmp_path / "release", release), tmp_path / "out", **QUICK
-    )
-    pairs = {
-        (name.split("#")[0], other.split("#")[0]) for name, own in sources(tmp_path / "out").items() for other in own
-    }
-    assert pairs == {("lps.nii", "0.nii"), ("permuted.npy", "1.nii")}
-    assert (summary.counts.subjects, summary.counts.synthetic.files, summary.false_flags.seen) == (4, 3, 2)
 
 
 def test_images_of_28_px_are_scanned(private_ray, people, tmp_path):

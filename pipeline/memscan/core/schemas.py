@@ -11,10 +11,14 @@ PAIRS_FILE = "pairs.parquet"
 IMAGES_FILE = "images.parquet"
 REFERENCES_FILE = "references.parquet"
 IDENTIFIERS_FILE = "identifiers.parquet"
+VOLUMES_FILE = "volumes.parquet"
 SOURCES_FILE = "sources.json"
 HTML_FILE = "report.html"
 SUMMARY_FILE = "summary.json"
-FILES = (PAIRS_FILE, IMAGES_FILE, REFERENCES_FILE, IDENTIFIERS_FILE, SOURCES_FILE, HTML_FILE, SUMMARY_FILE)
+_TABLES = (PAIRS_FILE, IMAGES_FILE, REFERENCES_FILE, IDENTIFIERS_FILE, VOLUMES_FILE)
+FILES = (*_TABLES, SOURCES_FILE, HTML_FILE, SUMMARY_FILE)
+
+ROW_NAME = "{}, row {}"  # of an entry that is a batch
 
 
 class Category(StrEnum):
@@ -45,6 +49,8 @@ def schema_of(columns: dict[str, Any]) -> pl.Schema:
 
 # The affine map from a pixel (x, y) of the decoded synthetic image to the reference's, row by row.
 ALIGNMENT_COLUMNS = ("align_xx", "align_xy", "align_x0", "align_yx", "align_yy", "align_y0")
+# And from a point (x, y, z) of a synthetic volume to the reference's.
+POSE_COLUMNS = tuple(f"pose_{to}{of}" for to in "xyz" for of in "xyz0")
 
 # Where an image lies and what became of it. `entry` is its id without the slice or frame number: the bytes
 # that `sha256` covers. `file` is the object that holds the entry, which differs for archives and Parquet.
@@ -108,6 +114,7 @@ IMAGES = schema_of(
         "foreign": pl.Boolean,
         "foreign_group": pl.String,
         **PART,
+        "volume": pl.String,
         "text_digests": pl.List(pl.Int64),
         "in_holdout": pl.Boolean,
         "changed": pl.Boolean,
@@ -123,9 +130,24 @@ REFERENCES = schema_of(
         **{category.value: pl.UInt32 for category in FLAGGED},
         "exposure": pl.Float32,
         **{name: PART[name] for name in ("part", "part_of", "box")},
+        "volume": pl.String,
         "identifiers": HEADER_VALUES,
         "in_holdout": pl.Boolean,
         "changed": pl.Boolean,
+    }
+)
+
+VOLUME_POSE = {
+    "agreeing": pl.UInt32,
+    "mirrored": pl.Boolean,
+    **dict.fromkeys(("rotation_degrees", "zoom", *POSE_COLUMNS), pl.Float32),
+}
+VOLUMES = schema_of(
+    {
+        **dict.fromkeys(("synthetic_volume", "reference_volume"), pl.String),
+        **{name: PAIRS[name] for name in ("synthetic_id", "reference_id", "subject", "category", "score")},
+        "slices": pl.UInt32,
+        **VOLUME_POSE,
     }
 )
 

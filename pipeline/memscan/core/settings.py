@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from memscan.core.errors import InputError
 
-SliceAxis = Literal["axial", "coronal", "sagittal"]
+SliceAxis = Literal["all", "axial", "coronal", "sagittal"]
 
 
 class StrictModel(BaseModel):
@@ -32,7 +32,7 @@ class Settings(StrictModel):
 
     # Reading
     subject_pattern: str | None = None
-    slice_axis: SliceAxis = "axial"
+    slice_axis: SliceAxis = "all"
     max_pixels: int = Field(2**30, gt=0)  # in one file, over all its slices and frames
     smallest_crop: int | None = Field(None, ge=24)  # pixels a side. By default, the size of the release's images
     max_tiles: int = Field(100_000, ge=0)

@@ -57,6 +57,12 @@ class Counts(BaseModel):
     identifiers: int = 0  # rows of identifiers.parquet
     files_with_identifiers: int = 0
     subjects_identified: int = 0
+    # People are subjects, merged wherever their images show one individual. None in format 1.
+    people: int | None = None
+    people_exposed: int | None = None
+    people_unnamed: int = 0  # those whom no id names, so that only their images tell them from the others
+    most_copies_of_a_person: int | None = None
+    volume_pairs: int = 0  # rows of volumes.parquet
     foreign: int = 0  # synthetic images
     foreign_groups: int = 0
 

@@ -24,6 +24,7 @@ from memscan.similarity.planes import Plane, pack_planes
 from memscan.similarity.tiles import TILE
 from memscan.storage.location import Location
 from memscan.stores import Item
+from memscan.stores.items import CUTS
 from memscan.verdict.context import one_for_each_person, spread_over_people
 
 _PART_ROWS = 512
@@ -39,7 +40,7 @@ def store_unit(folder: Location, number: int, items: Iterable[Item], tiling: Til
             row, planes = decode(item)
             rows.append(row)
             yield from planes
-            if tiling and planes and item.pixels is not None:
+            if tiling and planes and item.pixels is not None and item.part not in CUTS:
                 tiles, row["tiled_for"] = tiling.tiles_of(item.pixels)
                 for tile in tiles:
                     row["planes"].append(tile.name)
@@ -131,10 +132,10 @@ def fit(layout: Layout, samples: Iterable[Arrays], trained: bool) -> None:
 
 def row_facts(subjects: Subjects) -> dict[str, np.ndarray]:
     """For each row: its subject's number (under `people`), its digest, and what it is of its file."""
-    rows = subjects.rows("digest", "entry", "plane")
-    is_tile = rows["plane"].str.starts_with(TILE)
-    only = rows.with_columns(is_tile=is_tile).select("entry", "is_tile").is_unique() & ~is_tile
-    facts = {"digests": rows["digest"], "only_picture": only, "is_tile": is_tile}
+    rows = subjects.rows("digest", "entry", "plane", "volume")
+    is_tile, in_volume = rows["plane"].str.starts_with(TILE), rows["volume"].is_not_null()
+    only = rows.with_columns(is_tile=is_tile).select("entry", "is_tile").is_unique() & ~is_tile & ~in_volume
+    facts = {"digests": rows["digest"], "only_picture": only, "is_tile": is_tile, "in_volume": in_volume}
     return {"people": subjects.numbers()} | {name: column.to_numpy() for name, column in facts.items()}
 
 

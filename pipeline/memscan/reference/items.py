@@ -32,6 +32,8 @@ DECODED = schemas.schema_of(
         "look": pl.String,
         "height": pl.UInt32,
         "width": pl.UInt32,
+        "placement": pl.List(pl.Float32),  # the three vectors of a Placement
+        "series": pl.String,
         "identifiers": schemas.HEADER_VALUES,
         "texts": pl.List(pl.Struct({"place": pl.String, "text": pl.String})),  # normalized
         "text_digests": pl.List(pl.Int64),  # of the text that sha256 doesn't cover
@@ -48,6 +50,7 @@ def decode(item: Item) -> tuple[dict[str, Any], list[Plane]]:
     row = {name: getattr(item, name) for name in _COPIED}
     row["height"], row["width"] = (None, None) if item.pixels is None else item.pixels.shape[:2]
     row["box"] = item.box._asdict() if item.box else None
+    row["placement"] = item.placement and [value for vector in item.placement for value in vector]
     row["identifiers"] = [each._asdict() for each in item.identifiers]
     row["texts"] = [{"place": place, "text": words} for place, text in item.texts if (words := normalized(text))]
     row["text_digests"] = [digest_of(text) for text in item.texts if text.place.startswith((COLUMN, CONTAINER))]

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -36,6 +36,11 @@ class Layout:
     @property
     def rows(self) -> int:
         return sum(self.parts.values())
+
+    def with_units(self, units: list[dict[str, int]]) -> "Layout":
+        """With further units, each given by its parts."""
+        parts = self.parts | {part: rows for unit in units for part, rows in unit.items()}
+        return replace(self, units=self.units + len(units), parts=parts)
 
     def load(self, name: str) -> Arrays:
         return from_bytes(self._bytes(name))

@@ -31,7 +31,10 @@ def release_queries(items: Iterable[Item]) -> Iterator[tuple[Row, Query | None]]
             yield row, None
         for plane in planes:
             only_picture = item.frames == 1 and plane is planes[0]
-            yield row | {"plane": plane.name}, Query(plane, row["planes_in_file"], only_picture)
+            yield (
+                row | {"plane": plane.name},
+                Query(plane, row["planes_in_file"], only_picture, is_slice=bool(item.series)),
+            )
 
 
 def control_queries(context: Context, controls: Sequence[Control]) -> Iterator[tuple[Row, Query | None]]:

@@ -9,6 +9,7 @@ import polars as pl
 from memscan.similarity.planes import Plane
 from memscan.similarity.tiles import tile_levels, tile_planes
 from memscan.stores import Listing, Unit
+from memscan.stores.items import CUTS
 
 _SLACK = 1.2  # a level of tiles still finds a crop that is smaller than it was cut for by this factor
 
@@ -39,6 +40,7 @@ def too_coarse(tables: Iterable[pl.DataFrame], crop: int) -> int:
     """The number of images in tables of DECODED in which a crop of this side could be missed."""
     count = 0
     for table in tables:
+        table = table.filter(~pl.col("part").is_in(CUTS).fill_null(False))  # only a volume's own slices are tiled
         coarse = table.filter(pl.col("tiled_for").cast(pl.Float64).fill_null(np.inf) > _SLACK * crop, status="scored")
         for height, width, indexed, images in coarse.group_by("height", "width", "tiled_for").len().rows():
             wanted = tile_levels((height or 0, width or 0), crop)

@@ -15,6 +15,7 @@ from memscan.core.settings import Settings, load_settings
 from memscan.core.summary import Gap, GapCode, Verdict
 from memscan.release.decisions import Decision, image_of, read_decisions
 from memscan.release.held import content_of, foreign_groups, keyed_identifiers
+from memscan.release.units import IN_SERIES, with_volume_contents
 from memscan.report.load import Report, open_report
 from memscan.storage.location import Location
 from memscan.stores import MAX_PIXELS, ReadOptions, Status
@@ -51,8 +52,8 @@ class Audit:
     def __init__(self, report: Report | str | Path | Location, decisions: str | Path | Location | None = None) -> None:
         self.report = report if isinstance(report, Report) else open_report(report)
         self.decisions = read_decisions(decisions)
-        self.images = self.report.images().collect()
-        self.references = self.report.references().collect()
+        self.images = with_volume_contents(self.report.images().collect(), "synthetic")
+        self.references = with_volume_contents(self.report.references().collect(), "reference")
         identifiers = keyed_identifiers(self.report.identifiers().collect(), self.images)
         self.identifiers = identifiers.with_columns(dismissed=pl.col("key").is_in(list(self.decisions.allowed)))
         self.findings = self._findings()
@@ -61,14 +62,23 @@ class Audit:
         self.gaps = [keyed for keyed in map(self._keyed, self.report.summary.gaps) if keyed.gap.count]
 
     def _findings(self) -> pl.DataFrame:
-        """The flagged pairs, with each side's file, entry and sha256, and the key of their decision."""
+        """The flagged pairs, with each side's file, entry and sha256, and the key of their decision.
+
+        All the pairs of two volumes have one key, except a pair of slices that was decided by its own.
+        """
         findings = self.report.pairs().collect()
         for side, table in (("synthetic", self.images), ("reference", self.references)):
             columns = table.with_columns(content=content_of(side)).select(
-                f"{side}_id", pl.col("file", "entry", "sha256", "content").name.prefix(f"{side}_")
+                f"{side}_id",
+                pl.col("file", "entry", "sha256", "content", "volume", "volume_content").name.prefix(f"{side}_"),
             )
             findings = findings.join(columns, on=f"{side}_id", how="left", maintain_order="left")
-        findings = findings.with_columns(key=pl.format("finding:{}:{}", "synthetic_content", "reference_content"))
+        own, whole = (
+            pl.format("finding:{}:{}", f"synthetic_{name}", f"reference_{name}")
+            for name in ("content", "volume_content")
+        )
+        decided = own.is_in(list(self.decisions.standing))
+        findings = findings.with_columns(key=pl.when(decided).then(own).otherwise(pl.coalesce(whole, own)))
         summary = self.report.summary
         if (
             findings["key"].has_nulls()
@@ -85,7 +95,8 @@ class Audit:
     def objected(self) -> pl.Expr:
         """Of a row of `images`: a reviewer withheld it, or confirmed it as a copy in this audit or another."""
         contents = list(set(filter(None, map(image_of, self.decisions.objected))))
-        return (content_of("synthetic").is_in(contents) | pl.col("sha256").is_in(contents)).fill_null(False)
+        names = content_of("synthetic"), pl.col("sha256"), pl.col("volume_content")
+        return pl.any_horizontal(name.is_in(contents) for name in names).fill_null(False)
 
     def _keyed(self, gap: Gap) -> KeyedGap:
         """An acceptance holds for the same unscored files in any audit, and for other gaps in this audit alone."""
@@ -117,11 +128,15 @@ class Audit:
         whole_files = named.filter(pl.col("place").str.starts_with(CONTAINER))["synthetic_file"].implode()
         identifying = pl.col("entry").is_in(named["synthetic_id"].implode()) | pl.col("file").is_in(whole_files)
         unaccepted = [group.look for group in self.foreign if not self.decisions.allowing(group.key)]
-        return self.images.with_columns(content=content_of("synthetic"), copy=copy).with_columns(
+        images = self.images.with_columns(content=content_of("synthetic"), copy=copy, withheld=self.objected)
+        # One slice keeps its whole series out.
+        images = images.with_columns(
+            pl.col(name) | (IN_SERIES & pl.col(name).any().over("volume")) for name in ("copy", "withheld")
+        )
+        return images.with_columns(
             flagged=pl.col("copy")
             | (pl.col("copy").any().over("content") & pl.col("content").is_not_null())
             | identifying,
-            withheld=self.objected,
             unscored=UNSCORED.fill_null(True) | pl.col("sha256").is_null(),
             foreign=pl.col("foreign_group").is_in(unaccepted).fill_null(False),
         )
@@ -186,5 +201,5 @@ class Audit:
         }
         others = self.decisions.standing.keys() - own
         held = self.images.filter(self.objected)
-        contents = {*held["sha256"], *held.select(content_of("synthetic")).to_series()}
+        contents = {*held["sha256"], *held["volume_content"], *held.select(content_of("synthetic")).to_series()}
         return sum(key not in self.decisions.objected or image_of(key) not in contents for key in others)

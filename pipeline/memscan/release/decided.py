@@ -49,11 +49,12 @@ def decision_tables(audit: Audit) -> dict[str, dict[Decision, dict[Unit, list[st
 
 def _findings(audit: Audit) -> Iterator[tuple[str, Unit, str]]:
     """A key, what it concerns, and what was found in words that name no patient."""
-    pairs = audit.findings.join(
-        with_units(audit.images)["synthetic_id", "unit_name"], "synthetic_id", maintain_order="left"
+    units = with_units(audit.images)["synthetic_id", "unit_name", "unit_entry"]
+    pairs = audit.findings.join(units, "synthetic_id", maintain_order="left").unique(
+        ["key", "unit_name"], keep="first", maintain_order=True
     )
     for key, name, entry, category, real in pairs[
-        "key", "unit_name", "synthetic_entry", "category", "reference_sha256"
+        "key", "unit_name", "unit_entry", "category", "reference_sha256"
     ].rows():
         yield key, Unit(name, entry), f"{CATEGORY_NAMES[category]} of {real[:12]}"
     for key, entry, kind, place in audit.identifiers["key", "synthetic_id", "kind", "place"].rows():
@@ -70,7 +71,8 @@ def _other_objections(audit: Audit) -> Iterator[tuple[str, Unit, str]]:
     keys.pop(None, None)
     images = with_units(audit.images)
     contents = pl.concat(
-        images.select("unit_name", "entry", content=each) for each in (content_of("synthetic"), "sha256")
+        images.select("unit_name", "unit_entry", content=each)
+        for each in (content_of("synthetic"), "sha256", "volume_content")
     )
     for name, entry, content in contents.filter(pl.col("content").is_in(list(keys))).unique(maintain_order=True).rows():
         for key in keys[content]:

@@ -16,7 +16,10 @@ class IdentifierSearch:
         references = pl.concat(
             table.unique("entry", keep="first", maintain_order=True).select(columns) for table in reference_tables
         )
-        self._matcher = Matcher(known_identifiers(references))
+        # A subject that is only the first file of a series is no more an id than a file that is its own subject.
+        is_file = pl.col("subject").is_in(pl.col("entry").implode())
+        known = known_identifiers(references.with_columns(subject=pl.when(is_file).then("entry").otherwise("subject")))
+        self._matcher = Matcher(known.update(references.select("reference_id", "subject"), on="reference_id"))
         self.headers_unread = references.filter(subject_source="dicom")["identifiers"].has_nulls()
         self._reference_is_named = self.headers_unread or not _patient_names(references).is_empty()
         self._hits: list[pl.DataFrame] = []

@@ -23,6 +23,7 @@ _ADDED_IN_VERSION_2 = {
     *("nearest_id", "other_ids", "person", "exposure"),
     *("foreign_group", *schemas.PART, "text_digests", "identifiers"),
 }
+_OPTIONAL = {"volume"}  # in any format
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,16 @@ class Report:
             return schemas.IDENTIFIERS.to_frame().lazy()
         return self._table(schemas.IDENTIFIERS_FILE, schemas.IDENTIFIERS)
 
+    def volumes(self) -> pl.LazyFrame:
+        if not self.summary.counts.volume_pairs:  # and format 1 has no such file
+            return schemas.VOLUMES.to_frame().lazy()
+        return self._table(schemas.VOLUMES_FILE, schemas.VOLUMES)
+
     def _table(self, name: str, schema: pl.Schema) -> pl.LazyFrame:
         try:
             table = pl.read_parquet(io.BytesIO(_read(self.location, name)))
-            added = _ADDED_IN_VERSION_2 & set(schema) if self.summary.format_version == 1 else ()
+            added = _ADDED_IN_VERSION_2 & set(schema) if self.summary.format_version == 1 else set()
+            added |= _OPTIONAL & set(schema) - set(table.columns)
             return table.with_columns(pl.lit(None, schema[each]).alias(each) for each in added).select(*schema).lazy()
         except pl.exceptions.PolarsError as error:
             raise InputError(f"{name} in {self.location} is damaged") from error

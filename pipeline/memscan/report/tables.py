@@ -17,7 +17,9 @@ from memscan.reference.stored import Overlap
 from memscan.reference.subjects import Subjects
 from memscan.report.foreign import with_foreign_groups
 from memscan.report.identifiers import IdentifierSearch
+from memscan.report.volumes import VOLUME_PAIR, match_volumes, volume_table
 from memscan.storage.location import Location
+from memscan.stores.items import CUTS
 from memscan.verdict.findings import Findings
 
 _SCORED = pl.col("status") == "scored"
@@ -30,6 +32,7 @@ _REPORTED_AS = {
     "fine": "fine_shape",
     "aligned": "aligned_shape",
 }
+_OF_STRONGEST_PAIR = ("synthetic_id", "reference_id", "subject", "category", "score", "severity")
 _SEVERITY = pl.col("category").replace_strict({category.value: rank for rank, category in enumerate(FLAGGED)})
 
 
@@ -48,8 +51,9 @@ class Side:
         table = table.with_columns(changed=changed, in_holdout=in_holdout)
         self.changed.update(table.filter("changed")["file"])
         self.by_status.update(dict(table["status"].value_counts().rows()))
-        self.entries += table["entry"].n_unique()
-        self.scored_entries += table.filter(_SCORED)["entry"].n_unique()
+        stored = table.filter(~pl.col("part").is_in(CUTS).fill_null(False))  # a series' cuts come long after its files
+        self.entries += stored["entry"].n_unique()
+        self.scored_entries += stored.filter(_SCORED)["entry"].n_unique()
         self.unscored_entries += table.filter(pl.any_horizontal(_UNSCORED, pl.col("^foreign$")))["entry"].n_unique()
         self.in_holdout += int(table["in_holdout"].sum())
         self._ids.append(table["id"].hash().to_numpy())
@@ -73,6 +77,21 @@ def _distinct(hashes: list[np.ndarray]) -> int:
     return int(np.count_nonzero(joined[1:] != joined[:-1])) + bool(len(joined))
 
 
+class Budgets:
+    """Counts what has one budget of false flags: an entry, or all the files of a series."""
+
+    def __init__(self) -> None:
+        self._scored, self._flagged = [np.zeros(0, np.uint64)], [np.zeros(0, np.uint64)]  # hashes
+
+    def add(self, images: pl.DataFrame) -> None:
+        whole = pl.coalesce(pl.when(pl.col("row").is_null()).then("volume"), "entry").unique().hash()
+        self._scored.append(images.filter(_SCORED).select(whole).to_series().to_numpy())
+        self._flagged.append(images.drop_nulls("reference_id").select(whole).to_series().to_numpy())
+
+    def scored_and_flagged(self) -> tuple[int, int]:
+        return _distinct([*self._scored]), _distinct([*self._flagged])
+
+
 @dataclass
 class Tally:
     reference: Side
@@ -81,9 +100,13 @@ class Tally:
     scores: np.ndarray = field(init=False)  # a histogram
     by_category: Counter[str] = field(default_factory=Counter)
     copies: Counter[str] = field(default_factory=Counter)  # subject -> synthetic images
+    copies_of_people: Counter[int] = field(default_factory=Counter)
     subjects: int = 0
+    people: int = 0
+    people_unnamed: int = 0
     pairs: int = 0
-    flagged_entries: int = 0
+    volume_pairs: int = 0
+    budgets: Budgets = field(default_factory=Budgets)
     foreign: int = 0
     looks: set[str] = field(default_factory=set)  # of the foreign images
     cut: int = 0
@@ -101,15 +124,20 @@ class Tally:
 
 def write_tables(out: Location, subjects: Subjects, findings: Findings, holdout: Overlap, tally: Tally) -> None:
     shared_pixels = pl.col("digests").list.eval(pl.element().is_in(_among(holdout.digests, pl.Int64))).list.any()
-    rows = subjects.rows("id", "subject", "plane")
-    tally.subjects = rows["subject"].n_unique()
+    rows = subjects.rows("id", "subject", "plane", "named", "volume", "placement").with_columns(
+        person=findings.real.people
+    )
+    tally.subjects, tally.people = rows["subject"].n_unique(), rows["person"].n_unique()
+    tally.people_unnamed = tally.people - rows.filter("named")["person"].n_unique()
+    volumes, of_volumes = match_volumes(findings, rows), []
+    rows = rows.drop("named", "placement")
     search = IdentifierSearch(subjects.tables())
     copies, exposure = np.zeros((len(rows), len(FLAGGED)), np.uint32), np.zeros(len(rows), np.float32)
     with (
         _writer(out / schemas.IMAGES_FILE, schemas.IMAGES) as write_images,
         _writer(out / schemas.PAIRS_FILE, schemas.PAIRS) as write_pairs,
     ):
-        for decided in findings.chunks():
+        for decided in findings.chunks(volumes.supported):
             images = _with_nearest_ids(
                 tally.synthetic.add(with_foreign_groups(decided.images), shared_pixels), rows["id"]
             )
@@ -119,10 +147,14 @@ def write_tables(out: Location, subjects: Subjects, findings: Findings, holdout:
             np.add.at(copies, (pairs["row"].to_numpy(), pairs["severity"].to_numpy()), 1)
             np.maximum.at(exposure, decided.candidates["row"].to_numpy(), decided.candidates["score"].to_numpy())
             _count(tally, images, pairs)
+            of_volumes.append(pairs.drop_nulls(VOLUME_PAIR).select(*VOLUME_PAIR, *_OF_STRONGEST_PAIR))
             write_pairs(pairs)
             write_images(images)
         tally.synthetic.reconcile()
     del rows
+    with _writer(out / schemas.VOLUMES_FILE, schemas.VOLUMES) as write_volumes:
+        write_volumes(table := volume_table(of_volumes, volumes.poses))
+        tally.volume_pairs = len(table)
     tally.identifiers, tally.headers_unread = search.hits(), search.headers_unread
     tally.named_files = search.named_files(tally.synthetic.scored_entries)
     with _writer(out / schemas.IDENTIFIERS_FILE, schemas.IDENTIFIERS) as write_identifiers:
@@ -168,10 +200,14 @@ def _with_nearest_ids(images: pl.DataFrame, ids: pl.Series) -> pl.DataFrame:
 
 def _named_pairs(pairs: pl.DataFrame, images: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     """Strongest first for each image. Two images that match in several planes are one pair."""
-    unrelated = images.select("synthetic_id", nearest_unrelated_id=pl.col("other_ids").list.first())
+    unrelated = images.select(
+        "synthetic_id", synthetic_volume="volume", nearest_unrelated_id=pl.col("other_ids").list.first()
+    )
     return (
         pairs.rename(_REPORTED_AS)
-        .hstack(rows[pairs["row"]].rename({"id": "reference_id", "plane": "reference_plane"}))
+        .hstack(
+            rows[pairs["row"]].rename({"id": "reference_id", "plane": "reference_plane", "volume": "reference_volume"})
+        )
         .join(unrelated, on="synthetic_id", how="left")
         .with_columns(severity=_SEVERITY)
         .sort("synthetic_id", "severity", "score", "reference_id", descending=[False, False, True, False])
@@ -198,7 +234,8 @@ def _count(tally: Tally, images: pl.DataFrame, pairs: pl.DataFrame) -> None:
     tally.copies.update(dict(pairs.unique(["synthetic_id", "subject"])["subject"].value_counts().rows()))
     tally.scores += tally.histogram(images["score"].drop_nulls().to_numpy())
     tally.pairs += len(pairs)
-    tally.flagged_entries += images.drop_nulls("reference_id")["entry"].n_unique()
+    tally.copies_of_people.update(dict(pairs.unique(["synthetic_id", "person"])["person"].value_counts().rows()))
+    tally.budgets.add(images)
     tally.foreign += int(images["foreign"].sum())
     tally.looks.update(images["foreign_group"].drop_nulls().unique())
     tally.cut += int(images["matches_cut"].sum())

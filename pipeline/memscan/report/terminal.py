@@ -9,8 +9,10 @@ from memscan.report.wording import (
     gap_remedy,
     gap_sentence,
     membership_sentence,
+    people_sentence,
     recollection_sentence,
     verdict_sentence,
+    volume_sentence,
 )
 
 
@@ -21,6 +23,10 @@ def result_lines(summary: Summary, out: str) -> list[str]:
         tested = f"found {canaries.found} of {canaries.planted} canaries" if canaries.planted else "not tested"
         lines.append(f"  {CATEGORY_NAMES[category]:<16} {summary.counts.by_category[category]:>9,}   ({tested})")
     lines += ["", chance_sentence(summary), recollection_sentence(summary), membership_sentence(summary)]
+    if summary.counts.pairs_flagged:
+        lines.append(people_sentence(summary))
+    if summary.counts.volume_pairs:
+        lines.append(volume_sentence(summary))
     if summary.counts.matches_cut:
         lines.append(f"The list of matches was cut for {count_of(summary.counts.matches_cut, 'image')} (max_matches).")
     lines += [f"Gap {gap.code}: {gap_sentence(gap)} {gap_remedy(gap, summary)}" for gap in summary.gaps]

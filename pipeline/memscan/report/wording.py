@@ -69,6 +69,35 @@ def flagged_images(summary: Summary) -> int:
     return sum(count for category, count in summary.counts.by_category.items() if category != Category.UNRELATED)
 
 
+def people_exposed(summary: Summary) -> str:
+    """Format 1 counted only subjects."""
+    counts = summary.counts
+    if counts.people_exposed is None:
+        return count_of(counts.subjects_exposed, "subject")
+    by_images = " (counted by their images alone)" if counts.people_unnamed == counts.people else ""
+    return count_of(counts.people_exposed, "person", "people") + by_images
+
+
+def people_sentence(summary: Summary) -> str:
+    """What the count of people rests on."""
+    counts = summary.counts
+    if counts.people is None:
+        return "Where the scan wasn't told whose images are whose, one person may count as several subjects."
+    people = count_of(counts.people, "person", "people")
+    if not counts.people_unnamed:
+        return f"The reference names {count_of(counts.subjects, 'subject')}, whose images show {people}."
+    which = "any" if counts.people_unnamed == counts.people else f"{counts.people_unnamed:,}"
+    return (
+        f"No id names {which} of the reference's {people}, so that count rests on images alone: "
+        "a person whose scans differ much counts more than once."
+    )
+
+
+def volume_sentence(summary: Summary) -> str:
+    pairs = count_of(summary.counts.volume_pairs, "finding")
+    return f"The flagged slices of volumes add up to {pairs}, one for each synthetic volume and the real one it copies."
+
+
 def verdict_sentence(summary: Summary) -> str:
     counts = summary.counts
     scored = count_of(sum(counts.by_category.values()), "synthetic image")
@@ -79,7 +108,7 @@ def verdict_sentence(summary: Summary) -> str:
             return f"{named} No copy was found in {scored}."
         return (
             f"{flagged:,} of {scored} {'appears' if flagged == 1 else 'appear'} to copy a real training image, "
-            f"exposing {count_of(counts.subjects_exposed, 'subject')}. {named}"
+            f"exposing {people_exposed(summary)}. {named}"
         ).rstrip()
     if summary.verdict == Verdict.INCONCLUSIVE:
         return (

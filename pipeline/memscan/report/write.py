@@ -120,6 +120,11 @@ def _counts(tally: Tally) -> records.Counts:
         subjects=tally.subjects,
         subjects_exposed=len(tally.copies),
         copies_per_subject=dict(sorted(Counter(tally.copies.values()).items())),
+        people=tally.people,
+        people_exposed=len(tally.copies_of_people),
+        people_unnamed=tally.people_unnamed,
+        most_copies_of_a_person=max(tally.copies_of_people.values(), default=0),
+        volume_pairs=tally.volume_pairs,
         matches_cut=tally.cut,
         identifiers=len(tally.identifiers),
         files_with_identifiers=tally.identifiers["synthetic_id"].n_unique(),
@@ -156,7 +161,7 @@ def _false_flags(tally: Tally, findings: Findings) -> records.FalseFlags:
     calibration, details, verified = findings.calibration, findings.details, findings.settings.verify
     rates = [calibration.chance_rate(detail) for detail in DETAILS]
     rate = float(np.average(rates, weights=[details[detail] for detail in DETAILS] if details else None))
-    files, seen = tally.synthetic.scored_entries, tally.flagged_entries
+    files, seen = tally.budgets.scored_and_flagged()
     p_value = float(bdtrc(seen - 1, files, rate)) if seen else 1.0
     # With no flag among n people, a rate above 3/n is ruled out at 95%.
     supported = min(1.0, 3 / max(calibration.subjects, 1))

@@ -13,10 +13,13 @@ import numpy as np
 import polars as pl
 
 from memscan.release.audit import Audit
+from memscan.release.units import IN_SERIES
 from memscan.review import pictures
 from memscan.review.drawing import Comparison, Drawer, Job
 from memscan.storage.location import Location
-from memscan.stores import open_store, read_images
+from memscan.stores import open_store, read_images, read_unit
+from memscan.stores.items import CUTS
+from memscan.stores.series import series_units
 
 _BATCH = 16  # comparisons that go through LayerCAM together
 _BATCH_BYTES = 32 * 2**20  # of decoded pixels, so that large images make small batches
@@ -80,15 +83,27 @@ def _next_batch(jobs: Iterator[Job]) -> list[Job]:
 def _audited_pixels(audit: Audit, side: str, wanted: Iterable[str]) -> Iterator[tuple[str, np.ndarray | None]]:
     """Each wanted image's id and pixels, which are None unless its bytes are the ones that the scan read."""
     table = audit.images if side == "synthetic" else audit.references
-    rows = table.select(f"{side}_id", "file", "sha256").filter(pl.nth(0).is_in(list(wanted))).rows()
-    if not rows:
+    table = table.rename({f"{side}_id": "id"}).with_columns(
+        across_files=IN_SERIES & pl.col("part").is_in(CUTS).fill_null(False)
+    )
+    rows = table.filter(pl.col("id").is_in(list(wanted)))
+    if rows.is_empty():
         return
-    audited = {image: sha256 for image, _, sha256 in rows}
-    by_file = defaultdict(list)
-    for image, file, _ in rows:
-        by_file[file].append(image)
-    for item in read_images(open_store(getattr(audit.report.sources, side)), by_file, **audit.options_of(side)):
+    audited, options = dict(rows["id", "sha256"].rows()), audit.options_of(side)
+    store = open_store(getattr(audit.report.sources, side))
+    by_file = dict(rows.filter(~pl.col("across_files")).group_by("file", maintain_order=True).agg("id").rows())
+    for item in read_images(store, by_file, **options):
         yield item.id, item.pixels if item.sha256 == audited[item.id] else None
+
+    cuts = rows.filter("across_files")
+    missing = set(cuts["id"])
+    members = table.filter(pl.col("volume").is_in(cuts["volume"].implode())).unique("entry")
+    for unit in series_units(members.with_columns(subject="volume", subject_source=pl.lit("file")), 0):
+        for item in read_unit(store, unit, **options):
+            if item.id in missing and not item.changed:
+                missing.remove(item.id)
+                yield item.id, item.pixels
+    yield from ((image, None) for image in sorted(missing))
 
 
 class _References:

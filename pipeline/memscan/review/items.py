@@ -49,10 +49,13 @@ def copy_items(audit: Audit) -> list[Item]:
         .sort(pl.col("of_unit").min().over("listed_under"), "of_unit", place.min().over("unit", "person"), place)
     )
     named = set(audit.identifiers["synthetic_id"])
+    volumes = {
+        (row["synthetic_volume"], row["reference_volume"]): row for row in audit.report.volumes().collect().to_dicts()
+    }
     items = []
     for rows in grouped(pairs.to_dicts(), "unit").values():
         name, *twins = distinct(rows, "unit_name")
-        findings = [_match(same, audit.report.summary) for same in grouped(rows, "key").values()]
+        findings = [_match(same, audit.report.summary, volumes) for same in grouped(rows, "key").values()]
         for strongest, *_ in grouped(findings, "person").values():
             strongest["comparison"].layercam = True
         warnings = {
@@ -93,7 +96,7 @@ def spot_items(audit: Audit) -> list[Item]:
 
 
 def _units(audit: Audit) -> pl.DataFrame:
-    content = pl.when(pl.col("row").is_null()).then("sha256").otherwise(content_of("synthetic").first().over("unit"))
+    content = pl.when(pl.col("row").is_null()).then("unit").otherwise(content_of("synthetic").first().over("unit"))
     return with_units(audit.images).with_columns(content=content)
 
 
@@ -104,9 +107,10 @@ def people(audit: Audit) -> pl.DataFrame:
     return audit.references.select("reference_id", person=person)
 
 
-def _match(same: list[Row], summary: Summary) -> Row:
-    """Pairs that share a key differ only in the names of their files."""
+def _match(same: list[Row], summary: Summary, volumes: dict[tuple[str, str], Row]) -> Row:
+    """Pairs that share a key differ only in the names of their files, or are the slices of the same two volumes."""
     pair = same[0]
+    volume = volumes.get((pair["synthetic_volume"], pair["reference_volume"]))
     others = pair["other_ids"] or list(filter(None, [pair["nearest_unrelated_id"]]))
     others = others[: LINEUP_SIZE if pair["evidence"] == Evidence.SHAPE else 1]
     return {
@@ -116,7 +120,8 @@ def _match(same: list[Row], summary: Summary) -> Row:
         "person": pair["person"],
         "synthetic": pair["synthetic_id"],
         "reference": pair["reference_id"],
-        "twins": distinct(same, "reference_id")[1:],
+        "twins": distinct(same, "reference_volume" if volume else "reference_id")[1:],
+        "volume": volume and wording.volume_sentence(volume),
         "score": pair["score"],
         "strength": wording.strength(pair, summary),
         "sentence": score_sentence(pair["score"], summary),

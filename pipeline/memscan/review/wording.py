@@ -7,6 +7,7 @@ from memscan.core.schemas import Evidence
 from memscan.core.summary import Summary
 from memscan.report.wording import count_of
 from memscan.stores.decoders.parts import PANEL, SHEET, UNWRAPPED
+from memscan.stores.items import CUT, MOSAIC, OBLIQUE_CUT, SQUARE_PIXELS
 
 STRENGTHS = {"strong": "Strong", "moderate": "Moderate", "weak": "Weak"}  # the strongest first
 # By how much a score must pass the threshold. Each step of 1 is ten times harder to reach by chance.
@@ -28,6 +29,10 @@ IDENTIFIER = (
 _PARTS = {
     PANEL: "This is one panel of a sheet, and the sheet ships whole or not at all.",
     SHEET: "This is a whole sheet of panels.",
+    CUT: "This picture was cut across the slices of its volume.",
+    OBLIQUE_CUT: "This picture was cut at a slant through its volume.",
+    MOSAIC: "This is a whole mosaic of slices.",
+    SQUARE_PIXELS: "Its pixels are not square. It is shown in its true proportions.",
     UNWRAPPED: "Its values wrapped round when it was saved. It is shown restored, as anybody could restore it.",
 }
 
@@ -69,12 +74,26 @@ def changed_sentence(side: str) -> str:
 def pose_sentence(pair: dict[str, Any]) -> str:
     if pair.get("align_xx") is None:
         return ""
-    turn, zoom = abs(pair["rotation_degrees"] or 0), pair["zoom"] or 1
+    taken = _steps(pair)
+    return f"To line up, it was {taken}." if taken else "It lines up without turning or resizing."
+
+
+def volume_sentence(volume: dict[str, Any]) -> str:
+    """Of a row of volumes.parquet."""
+    matching = f"{count_of(volume['slices'], 'slice')} of this volume {'matches' if volume['slices'] == 1 else 'match'}"
+    found = f"{matching} {volume['reference_volume']}. The strongest is shown, and one decision covers them all."
+    if not volume["agreeing"]:
+        return found
+    pose = f"once it is {taken}" if (taken := _steps(volume)) else "without turning or resizing"
+    return f"{found} {volume['agreeing']:,} agree that the two volumes line up {pose}."
+
+
+def _steps(pose: dict[str, Any]) -> str:
+    turn, zoom = abs(pose["rotation_degrees"] or 0), pose["zoom"] or 1
     steps = {
-        "mirrored": pair["mirrored"],
+        "mirrored": pose["mirrored"],
         f"turned {turn:.0f}°": turn >= 1,
         "resized": abs(zoom - 1) >= 0.02,
-        "inverted (black for white)": pair["inverted"],
+        "inverted (black for white)": pose.get("inverted"),
     }
-    taken = " and ".join(step for step, needed in steps.items() if needed)
-    return f"To line up, it was {taken}." if taken else "It lines up without turning or resizing."
+    return " and ".join(step for step, needed in steps.items() if needed)

@@ -23,7 +23,7 @@ NO_FLOATS = np.zeros(0, np.float32)
 
 # `job` and `position` say where a row came from, so that each is written once.
 _QUERY = {"without": pl.Int32} | dict.fromkeys(
-    ("only_picture", "is_stranger", "is_canary", "checks_search"), pl.Boolean
+    ("only_picture", "is_stranger", "is_canary", "checks_search", "is_slice"), pl.Boolean
 )
 _PIXELS = {"pixels": pl.Binary, "shape": pl.List(pl.Int64), "source_shape": pl.List(pl.Int64)}
 _DECODED = schema_of({"job": pl.String, "position": pl.Int64, **KNOWN_AT_DECODE, **_QUERY, **_PIXELS})

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -29,6 +29,7 @@ from memscan.stages.resources import device_of, network_pool
 from memscan.storage.location import Location
 from memscan.stores import Store, Unit, read_unit
 from memscan.stores.ahead import map_ahead
+from memscan.stores.series import find_series, series_units
 from memscan.verdict.context import RealImages
 from memscan.verdict.people import find_links, group_people
 
@@ -41,19 +42,26 @@ def decode_real_images(runner: Runner, plan: Plan, folder: Location, crop: int) 
     """A given index has decoded its reference already."""
     folders = {"reference": folder, "holdout": folder / HOLDOUT}
     stores = {side: plan.listings[side].store for side in folders if side in plan.listings}
-    jobs = (
-        {"side": side, "unit": unit.pack(), "share": share_of(unit, plan.listings[side])}
-        for side in stores
-        for unit in plan.listings[side].units()
-    )
-    written = runner.map("read_reference", partial(_read, stores, folders, plan.settings, crop), jobs, decodes=True)
-    results = map_ahead(Location.read_bytes, written)
-    layouts = (
-        {"reference": replace(plan.index.layout, folder=folder, decoded_in=plan.index.folder)} if plan.index else {}
-    )
-    for side in stores:
-        units = [json.loads(next(results)) for _ in range(plan.listings[side].unit_count)]
-        layouts[side] = Layout(folders[side], len(units), {part: rows for unit in units for part, rows in unit.items()})
+    read = partial(_read, stores, folders, plan.settings, crop)
+
+    def added(stage: str, layouts: Layouts, units: Mapping[str, Iterable[Unit]]) -> dict[str, Layout]:
+        jobs = [
+            {"side": side, "unit": unit.pack(), "share": share_of(unit, plan.listings[side])}
+            for side in units
+            for unit in units[side]
+        ]
+        results = runner.map(stage, read, jobs, decodes=True) if jobs else []
+        parts: dict[str, list[dict[str, int]]] = {side: [] for side in layouts}
+        for job, result in zip(jobs, map_ahead(Location.read_bytes, results), strict=True):
+            parts[str(job["side"])].append(json.loads(result))
+        return {side: layout.with_units(parts[side]) for side, layout in layouts.items()}
+
+    layouts = {side: Layout(folders[side], 0, {}) for side in stores}
+    layouts = added("read_reference", layouts, {side: plan.listings[side].units() for side in stores})
+    cuts = {side: series_units(find_series(layout.tables()), layout.units) for side, layout in layouts.items()}
+    layouts = added("cut_series", layouts, cuts)
+    if plan.index:
+        layouts = {"reference": replace(plan.index.layout, folder=folder, decoded_in=plan.index.folder)} | layouts
     return {side: layout for side, layout in layouts.items() if layout.rows or side == "reference"}
 
 

@@ -1,7 +1,7 @@
 """One execution measures the release, the strangers and the canaries: decode, describe, retrieve, verify, write."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -48,7 +48,12 @@ Reader = Callable[[bytes, bool], Iterator[tuple[Row, Query | None]]]  # of a pac
 
 
 def measure(
-    runner: Runner, plan: Plan, index: StoredIndex, context: Context | None, controls: list[Control]
+    runner: Runner,
+    plan: Plan,
+    index: StoredIndex,
+    context: Context | None,
+    controls: list[Control],
+    units: Iterable[Unit],
 ) -> MeasuredFiles:
     """`context` is None if the reference has no image. Then the release is only listed in the tables."""
     listing, files, stored = plan.listings["synthetic"], MeasuredFiles(runner.folder / "measure"), ray.put(context)
@@ -69,7 +74,7 @@ def measure(
         {"job": f"{CONTROLS}{start:07d}", "inputs": json.dumps(controls[start : start + _CONTROLS_PER_JOB]).encode()}
         for start in range(0, len(controls), _CONTROLS_PER_JOB)
     ]
-    jobs += [{"job": f"{RELEASE}{unit.number:07d}", "inputs": unit.pack()} for unit in listing.units()]
+    jobs += [{"job": f"{RELEASE}{unit.number:07d}", "inputs": unit.pack()} for unit in units]
     waiting = files.unfinished(jobs)
     with runner.progress.stage("measure", len(jobs), len(jobs) - len(waiting)) as advance:
         for row in execute("measure", stages(from_jobs(waiting))) if waiting else ():

@@ -8,6 +8,7 @@ from memscan.core.summary import Summary
 from memscan.reference.layout import MODEL
 from memscan.reference.opening import open_context, population
 from memscan.reference.stored import INDEX_FILE, StoredIndex, open_index
+from memscan.reference.volumes import ReleaseTables
 from memscan.report.write import write_report
 from memscan.search.sharded import ShardedIndex
 from memscan.similarity.tiles import USUAL_CROP
@@ -21,6 +22,7 @@ from memscan.stages.sampling import crop_side, fit_to_release, sample_release
 from memscan.stages.shards import running_shards
 from memscan.storage.location import Location
 from memscan.storage.outputs import Output, work_folders
+from memscan.stores.series import series_units
 from memscan.verdict.findings import Findings
 
 
@@ -33,9 +35,14 @@ def run_scan(plan: Plan, output: Output, progress: Progress) -> Summary:
         crop = crop_side(sample)
         with _indexed(plan, index_folder, Runner(index_work, progress), crop) as (index, shards):
             context, controls = fit_to_release(open_context(index, shards, plan.settings), sample)
-            measured = measure(runner, plan, index, context, controls)  # decode, describe, retrieve, verify, write
+            listing = plan.listings["synthetic"]
+            # Decode, describe, retrieve, verify and write: the files, then the cuts across any series that they form.
+            measured = measure(runner, plan, index, context, controls, listing.units())
+            release = ReleaseTables.of(measured.release)
+            if cuts := series_units(release.series, listing.unit_count):
+                measure(runner, plan, index, context, [], cuts)
             record = plan.scan_record(index, shards["reference"], device_of(plan.settings), crop)
-    findings = Findings(measured.release, measured.controls(), population(context), plan.settings, index.record.card)
+    findings = Findings(release, measured.controls(), population(context), plan.settings, index.record.card)
     return write_report(output.folder, record, findings, progress)
 
 

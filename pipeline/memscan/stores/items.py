@@ -14,6 +14,8 @@ MIN_SIDE = 24  # pixels
 SLACK = 256  # bytes that are too few for a picture
 MAX_PIXELS = 2**30  # in one entry, over all its slices and frames
 ALL_AXES = "all"  # as a `slice_axis`: a reference's volumes are cut in every way
+CUT, OBLIQUE_CUT = CUTS = "cut", "oblique cut"  # as an Item's `part`: across a volume's stored slices
+MOSAIC, SQUARE_PIXELS = "mosaic", "square pixels"  # and a DICOM frame before it was unpacked, or after it was resampled
 
 # The start of a Text's place, where the text is not among the bytes of its entry.
 CONTAINER, COLUMN, PATH = "container ", "column ", "path"
@@ -106,6 +108,16 @@ class BatchRows(NamedTuple):
     channels_first: bool
 
 
+class Member(NamedTuple):
+    """A slice of a DICOM series, as it was first read."""
+
+    file: str
+    entry: str
+    sha256: str
+    subject: str
+    subject_source: SubjectSource
+
+
 @dataclass(frozen=True)
 class Unit:
     """Some files, or the `part`-th of `parts` shares of one large archive, Parquet file or batch."""
@@ -115,6 +127,7 @@ class Unit:
     part: int = 0
     parts: int = 1
     share: bytes = b""  # a packed Share
+    series: Sequence[list[Member]] = ()  # in place of files: the unit is the cuts across these
 
     def pack(self) -> bytes:
         """Compressed, since a driver holds every unit of a store of millions of files."""
@@ -150,6 +163,8 @@ class Item:
     accounted_for: bool = False  # other rows show what it holds, or it can't be a picture: so it is never foreign
     look: str | None = None  # of an image in a release, in a few words
     placement: Placement | None = None  # of a slice or a cut
+    series: str | None = None  # what the files of one DICOM series share, if this is a single slice with a position
+    instance: float | None = None  # its number in that series
     display: Display = NO_DISPLAY
     # On an entry's first Item alone:
     texts: Sequence[Text] = field(default=(), repr=False, compare=False)  # of a release

@@ -1,6 +1,7 @@
 """Read files into Items: each image with its id, status, subject and pixels."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -18,6 +19,7 @@ from memscan.stores.entries import entries
 from memscan.stores.entry import Entry, Request, Share
 from memscan.stores.identifiers.words import is_placeholder, path_of
 from memscan.stores.items import Item, Listed, ReadOptions, Status, SubjectSource, Unit
+from memscan.stores.series import FIRST_CUT, cut_series, whole_series
 from memscan.stores.sources import UNLISTED, Source, open_sources
 from memscan.stores.store import Store
 
@@ -26,6 +28,8 @@ Decoder = Callable[[str, bytes, ReadOptions], Decoded]
 
 def read_unit(store: Store, unit: Unit, **options: Any) -> Iterator[Item]:
     """Every image of a unit, and an Item for each entry that has none. The options are those of ReadOptions."""
+    if unit.series:
+        yield from _read_cuts(store, unit, options)
     request = Request(ReadOptions(**options), unit.part, Share.unpack(unit.share))
     with _decoder(request.options) as decoder:
         for source in open_sources(store, unit.files):
@@ -99,6 +103,22 @@ def entries_in(store: Store, listed: Listed) -> Iterator[Entry]:
 def read_entries(store: Store, listed: Listed) -> Iterator[tuple[str, bytes]]:
     """The id and raw bytes of each entry of a file. Bytes that can't be had are empty, so they match no hash."""
     return ((entry.id, entry.data or b"") for entry in entries_in(store, listed))
+
+
+def _read_cuts(store: Store, unit: Unit, options: dict[str, Any]) -> Iterator[Item]:
+    wanted = defaultdict(list)
+    for member in (member for members in unit.series for member in members):
+        wanted[member.file].append(member.entry)
+    slices = read_images(store, wanted, **options | {"subject_pattern": None, "all_axes": False})
+    for members, items in whole_series(unit.series, slices):
+        file, entry, sha256, subject, source = members[0]
+        shared = file, entry, sha256, Status.SCORED, None, subject, source
+        changed = {item.sha256 for item in items} != {member.sha256 for member in members}
+        for number, picture in enumerate(cut_series(items, ReadOptions(**options)), FIRST_CUT):
+            if not picture.spare:
+                item = Item(f"{entry}#{number}", *shared, 0, "dicom", changed, display=items[0].display)
+                _fill(item, picture.resampled(), None)
+                yield item
 
 
 def _file_holding(target: Location) -> Location:
@@ -199,6 +219,7 @@ def _fill(item: Item, picture: Picture, part_of: str | None) -> None:
     item.frames, item.extra_view, item.accounted_for = picture.frames, picture.extra_view, picture.accounted_for
     item.part, item.part_of, item.box = picture.part, part_of, picture.box
     item.row, item.rows, item.placement = picture.row, picture.rows or item.rows, picture.placement
+    item.series, item.instance = picture.series, picture.instance
     unread = Status.UNREADABLE, picture.problem, None
     item.status, item.reason, item.pixels = unread if picture.pixels is None else judge(picture.pixels)
 

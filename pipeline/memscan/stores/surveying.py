@@ -49,7 +49,8 @@ def survey(store: Store, listing: Listing, **options: Any) -> Survey:
             if item.entry not in entries:
                 entries.add(item.entry)
                 formats[item.format] += scale  # type: ignore[assignment]
-                seen.update([item.subject] if item.frames else [])
+                subject = item.series if item.series and item.subject_source == "file" else item.subject
+                seen.update([subject] if item.frames else [])
         seconds += (time.perf_counter() - started) * scale
         subjects += seen
         unseen += _unseen(seen, scale)

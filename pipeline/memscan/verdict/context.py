@@ -16,6 +16,7 @@ from memscan.similarity.alignment import Prepared
 from memscan.similarity.planes import Plane
 from memscan.verdict.dismissal import NO_CUTS, Leads
 
+VOLUME_PLANES = 24  # a file with this many is taken for a volume
 _SAMPLE_PEOPLE = 384
 _CACHED_IMAGES = 4096
 _SPARE_MATCHES = 12
@@ -30,6 +31,11 @@ class Query:
     is_stranger: bool = False  # it calibrates, so even a weak match is measured in full
     is_canary: bool = False  # its pairs are never reported
     checks_search: bool = False  # an approximate search for it is compared with an exact one
+    is_slice: bool = False  # of a volume, though `planes_in_file` may not show it
+
+    @property
+    def in_volume(self) -> bool:
+        return self.is_slice or self.planes_in_file >= VOLUME_PLANES
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class RealImages:
     people: np.ndarray
     digests: np.ndarray
     only_picture: np.ndarray
+    in_volume: np.ndarray
     whole: np.ndarray  # the rows that are not tiles
     sample: dict[str, np.ndarray]  # by band: the shape of one row each of some people
 
@@ -49,7 +56,7 @@ class RealImages:
         rows = whole[one_for_each_person(people[whole], digests[whole])[:_SAMPLE_PEOPLE]].tolist()
         found = {band: index.vectors(band, rows) for band in BANDS}
         sample = {band: np.stack([vectors[row] for row in rows]) for band, vectors in found.items()}
-        return cls(index, people, digests, facts["only_picture"], whole, sample)
+        return cls(index, people, digests, facts["only_picture"], facts["in_volume"], whole, sample)
 
     @cached_property
     def person_count(self) -> int:

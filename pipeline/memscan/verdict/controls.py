@@ -18,7 +18,7 @@ from memscan.similarity.alignment import Alignment
 from memscan.similarity.detail import Quality, imitate
 from memscan.similarity.planes import Plane, resize
 from memscan.verdict.calibration import MIN_SUBJECTS
-from memscan.verdict.context import Context, Query
+from memscan.verdict.context import VOLUME_PLANES, Context, Query, spread_over_people
 
 STRANGER, RECOLLECTION = "stranger", "recollection"  # the other kinds are the three categories
 REGION_SIDES = (0.15, 0.2, 0.25, 0.35)  # of the image's shorter side
@@ -82,7 +82,10 @@ def plant(context: Context, controls: Sequence[Control]) -> list[tuple[Query | N
         image = perturb.displace(rng, image) if control.kind == STRANGER else perturb.regenerate(rng, image)
         is_stranger, is_whole = control.kind == STRANGER, control.kind in (Category.EXACT, Category.NEAR)
         roles = {"is_stranger": is_stranger, "is_canary": not is_stranger, "checks_search": is_whole}
-        query = Query(imitate(rng, image, control.quality), control.planes_in_file, without=without, **roles)
+        # Slices of two volumes that agree on a pose are each judged alone, and a canary stands for such a slice.
+        is_slice = control.planes_in_file >= VOLUME_PLANES and bool(context.reference.in_volume[control.source])
+        plane, planes_in_file = imitate(rng, image, control.quality), 1 if is_slice else control.planes_in_file
+        query = Query(plane, planes_in_file, without=without, is_slice=is_slice, **roles)
         # A copied volume is found by its other slices, so an empty slice is no test. An empty picture is one.
         planted.append((None if empty and not context.reference.only_picture[control.source] else query, empty))
     return planted
@@ -116,7 +119,7 @@ def _canaries(context: Context, release: pl.DataFrame) -> list[Control]:
         kinds += [(Category.PARTIAL, side) for side in REGION_SIDES] * (settings.canaries // 2)
     # From the far end of the order that the fit and the strangers draw from.
     whole = context.reference.whole
-    rows = whole[np.argsort(context.reference.digests[whole], kind="stable")][::-1][: len(kinds)]
+    rows = whole[spread_over_people(people[whole], -context.reference.digests[whole], len(kinds))]
     rng, planned = perturb.stream(settings.seed, "canary plan"), []
     for number, (kind, grade) in enumerate(kinds):
         source = int(rows[number] if number < len(rows) else rng.choice(rows))

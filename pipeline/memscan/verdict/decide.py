@@ -17,10 +17,15 @@ _REST_AGREEMENT, _REST_SHAPE = 0.2, 8.0  # from either up, what lies outside a r
 _OTHER_PEOPLE = 4
 
 
-def judge_candidates(measured: pl.DataFrame, calibration: Calibration, card: ModelCard | None = None) -> pl.DataFrame:
+def judge_candidates(
+    measured: pl.DataFrame,
+    calibration: Calibration,
+    card: ModelCard | None = None,
+    supported: pl.DataFrame | None = None,
+) -> pl.DataFrame:
     """A row for each candidate of each plane: its measures, `score`, and the `evidence` that flags it, or null.
 
-    `number` is the plane's row in `measured`.
+    `number` is the plane's row in `measured`. A pair whose `id` and `row` are in `supported` shares no budget.
     """
     planes = measured.with_row_index("number").with_columns(detail_of(calibration.reference_sharpness))
     candidates = rows_of(planes, "candidates", "number", "id", "plane", "planes_in_file", "detail")
@@ -30,6 +35,8 @@ def judge_candidates(measured: pl.DataFrame, calibration: Calibration, card: Mod
         close = pl.when(pl.col("cosine") >= card.alpha).then(pl.lit(Evidence.EMBEDDING.value))
         return candidates.with_columns(score="cosine", evidence=close)
 
+    if supported is not None:
+        candidates = candidates.update(supported.with_columns(planes_in_file=pl.lit(1, pl.UInt32)), on=["id", "row"])
     # The planes of one file share its budget, so each must do as much better as there are more chances.
     values = {n: in_tail_units(n) - pl.col(f"{n}_scale") * pl.col("planes_in_file").log() for n in MEASURES}
     passes = {name: (value >= pl.col(f"{name}_threshold")).fill_null(False) for name, value in values.items()}

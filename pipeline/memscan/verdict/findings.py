@@ -78,10 +78,10 @@ class Findings:
         if real.holdout_people is not None and len(real.people):
             self.membership = MembershipTest(int(real.people.max()) + 1, int(real.holdout_people.max()) + 1)
 
-    def chunks(self) -> Iterator[Decided]:
+    def chunks(self, supported: pl.DataFrame | None = None) -> Iterator[Decided]:
         """`membership` is complete once these have all been taken."""
         for measured in self.release():
-            decided = decide(measured, self.calibration, self.real.people, self.card)
+            decided = decide(measured, self.calibration, self.real.people, self.card, supported)
             if self.membership:
                 self.membership.add(decided.images)
             yield decided
@@ -113,8 +113,14 @@ def calibrate(
     return replace(calibration, source="holdout" if by_holdout else "reference", subjects=subjects, tails=tails)
 
 
-def decide(measured: pl.DataFrame, calibration: Calibration, people: np.ndarray, card: ModelCard | None) -> Decided:
-    candidates = judge_candidates(measured, calibration, card)
+def decide(
+    measured: pl.DataFrame,
+    calibration: Calibration,
+    people: np.ndarray,
+    card: ModelCard | None,
+    supported: pl.DataFrame | None = None,
+) -> Decided:
+    candidates = judge_candidates(measured, calibration, card, supported)
     pairs = flagged_pairs(measured, candidates, calibration, card)
     closest = closest_rows(candidates, people)
     images = measured.group_by("id", maintain_order=True).agg(

@@ -12,12 +12,12 @@ import polars as pl
 from memscan.embedding.describe import Heads, thumbnails
 from memscan.embedding.shape import BANDS
 from memscan.search.shard import FLIPS, IMAGE
-from memscan.similarity.agreement import fisher_z
+from memscan.similarity.agreement import anatomy_extent, fisher_z
 from memscan.similarity.alignment import Prepared, refine
 from memscan.similarity.pair import align_flipped, match_whole
 from memscan.verdict.context import RealImages
 from memscan.verdict.margins import PEOPLE_LISTED, nearest_people
-from memscan.verdict.texture import PATIENCE
+from memscan.verdict.texture import AMPLE_EXTENT, PATIENCE
 
 # Two rows of different subjects. `agreement` is null for a link by shape. A `far` pair only shows what strangers reach.
 LINKS = pl.Schema({"row": pl.UInt32, "other": pl.UInt32, "agreement": pl.Float32, "far": pl.Boolean})
@@ -29,6 +29,7 @@ _LEAST, _MOST = 0.3, 0.85  # bounds on the agreement that links two rows
 _DEVIATIONS = 7  # above the far neighbours' median agreement, from which two rows are linked
 _FAR_SAMPLE = 400
 _LINKING_SHARE = 0.05  # of the smaller subject's rows must agree: one slice of a scanner's table joins no two volumes
+_MANY_SLICES, _ONE_SLICE_IN = 64, 4  # a sample of a volume is enough, since a repeat agrees all through
 _LINKING_MARGIN = {"coarse": 6.5, "fine": 5.0}  # over the second half of the closest people, who are no repeats
 _AUGMENTED_COSINE = 0.9
 _ALL = slice(None)
@@ -36,9 +37,17 @@ _ALL = slice(None)
 
 def find_links(real: RealImages, heads: Heads, rows: Sequence[int], by_texture: bool) -> pl.DataFrame:
     """`real.people` are still the subjects. A holdout has no image vectors, and is linked by shape alone."""
+    sampled = real.in_volume[rows] & (np.bincount(real.people)[real.people[rows]] >= _MANY_SLICES)
+    rows = np.asarray(rows)[~sampled | (real.digests[rows] % _ONE_SLICE_IN == 0)].tolist()
+    if not rows:
+        return LINKS.to_frame()
     images = real.index.images(rows)
-    links = _shape_links(real, heads, {row: images[row] for row in rows})
-    return pl.DataFrame(links + (_texture_links(real, images) if by_texture else []), LINKS, orient="row")
+    # A volume has an outline of every size, so only fine detail can tell whose it is.
+    by_shape = {row: images[row] for row in rows if not (by_texture and real.in_volume[row])}
+    links = _shape_links(real, heads, by_shape) if by_shape else []
+    if by_texture:
+        links = [link for link in links if not real.in_volume[link[1]]] + _texture_links(real, images)
+    return pl.DataFrame(links, LINKS, orient="row")
 
 
 def group_people(
@@ -97,7 +106,10 @@ def _texture_links(real: RealImages, images: dict[int, Prepared]) -> list[tuple]
     def link(row: int, vector: int, far: bool) -> tuple[int, int, float, bool]:
         (other, flip), image = divmod(vector, FLIPS), images[row]
         start = refine(image, others[other], align_flipped(image, others[other], flip), (1,))
-        return row, other, match_whole(image, others[other], start).agreement, far
+        match = match_whole(image, others[other], start)
+        # A volume's edge slices are little but an outline, which strangers share.
+        share = min(1.0, anatomy_extent(match.windows) / AMPLE_EXTENT) if real.in_volume[[row, other]].any() else 1.0
+        return row, other, match.agreement * share, far
 
     links = [link(row, listed[row][-1], True) for row in sorted(sampled)]
     for row in rows:

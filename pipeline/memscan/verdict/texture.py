@@ -12,8 +12,7 @@ from memscan.verdict.matcher import Matcher
 from memscan.verdict.other_people import discount_whole
 
 PATIENCE = 2  # candidates in a row that may fail before a list is left
-_VOLUME = 24  # planes in a file. Its edge slices are little but an outline, which strangers share
-_AMPLE_EXTENT = 0.25  # the share of the windows with anatomy in an image that is not nearly empty
+AMPLE_EXTENT = 0.25  # the share of the windows with anatomy in an image that is not nearly empty
 _FULL_PITCH = 1.5  # an image enlarged by more than this has fewer independent windows
 
 
@@ -36,8 +35,8 @@ class TextureSearch:
             agreement = discount_whole(matcher, row, agreement)
         # Chance reaches further where the median rests on fewer independent windows.
         windows = min(1.0, _FULL_PITCH / max(matcher.image.plane.pitch, matcher.references[row].plane.pitch))
-        if matcher.query.planes_in_file >= _VOLUME:
-            windows *= min(1.0, anatomy_extent(match.windows) / _AMPLE_EXTENT)
+        if matcher.query.in_volume:  # its edge slices are little but an outline, which strangers share
+            windows *= min(1.0, anatomy_extent(match.windows) / AMPLE_EXTENT)
         self.agreements[row] = math.tanh(fisher_z(agreement) * windows**0.5)
         return self.agreements[row] >= self.screen
 

@@ -8,13 +8,16 @@ import numpy as np
 
 _SIDE = 176  # pixels: about the size at which a scan compares images
 _ALIKE = 0.75  # the correlation of fine detail from which one slice stands for another, far above what is flagged
-_SLICES_PER_STEP = 80  # a slice stands for one neighbour on each side, and one more for each this many in the stack
+# A slice stands for one neighbour on each side for each this many pixels of its side. So a small one stands for none:
+# it has too little detail for a neighbour's likeness to be told from chance.
+_PIXELS_PER_STEP = 80
 _FAINT = 0.1  # of a slice's typical detail: less than this is not amplified
 
 
 def representatives(stack: Sequence[np.ndarray], reach: int | None = None) -> list[int]:
     """The numbers of the slices to keep. None stands for a slice that lies more than `reach` away."""
-    reach = reach or max(1, len(stack) // _SLICES_PER_STEP)
+    if reach is None:
+        reach = int(min((stack[0].shape[0] * stack[0].shape[1]) ** 0.5, len(stack)) // _PIXELS_PER_STEP)
 
     @lru_cache(2 * reach + 2)
     def detail(number: int) -> np.ndarray:

@@ -4,6 +4,7 @@ import io
 import warnings
 import zlib
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from pydicom import uid
 from pydicom.pixels import apply_color_lut, get_decoder
 from pydicom.pixels.utils import as_pixel_options, get_expected_length, get_nr_frames
 
-from memscan.stores.decoders import dicom_codecs, dicom_headers, sniff
+from memscan.stores.decoders import dicom_codecs, dicom_geometry, dicom_headers, sniff
 from memscan.stores.decoders.pixels import (
     AFTER_THE_END,
     MAX_IMAGES,
@@ -27,8 +28,8 @@ from memscan.stores.decoders.pixels import (
     numeric,
     rescaled,
 )
-from memscan.stores.decoders.volumes import from_frames
-from memscan.stores.items import NO_DISPLAY, SLACK, Display, ReadOptions, Status
+from memscan.stores.decoders.volumes import from_frames, square_shape
+from memscan.stores.items import MOSAIC, NO_DISPLAY, SLACK, SQUARE_PIXELS, Display, ReadOptions, Status
 
 _OPAQUE_BYTES = 2**16  # a binary element of this size, in a file without pixels, may be a picture
 _MAX_INFLATED = 256 * 2**20
@@ -54,7 +55,7 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
             kind, extras=header.extras, texts=header.texts, identifiers=dicom_headers.identifiers(dataset)
         )
         if has_pixels:
-            decoded.images = from_frames(_frames(dataset, syntax, options), options)
+            _add_images(decoded, dataset, _frames(dataset, syntax, options), options)
             decoded.display = _display(dataset)
             decoded.extras += _beyond_the_pixels(dataset, syntax) if options.ships else []
         else:
@@ -71,16 +72,32 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
         return decoded
 
 
+def _add_images(decoded: Decoded, dataset: Any, frames: list[np.ndarray], options: ReadOptions) -> None:
+    """A generator may have seen a lone frame as it is stored or as a viewer shows it, so both are compared."""
+    current = options.format_version > 1
+    tiles = dicom_geometry.mosaic_slices(dataset, frames[0]) if current and len(frames) == 1 else []
+    if len(slices := tiles or frames) > 1:
+        decoded.images = from_frames(slices, options, affine=dicom_geometry.affine_of(dataset, len(slices)))
+        if tiles:
+            decoded.images.append(Picture(frames[0], MOSAIC, frames=decoded.images[0].frames, accounted_for=True))
+        return
+    picture = Picture(frames[0], placement=dicom_geometry.placement_of(dataset))
+    decoded.images = [picture]
+    if current and (shape := square_shape(picture)):
+        shown = replace(picture, part=SQUARE_PIXELS, part_of=0, resampled_to=shape, extra_view=True)
+        decoded.parts.append(shown)
+    named = dict(decoded.identifiers)
+    if "SeriesInstanceUID" in named and dicom_geometry.position_of(dataset) is not None:
+        picture.series = f"{named['SeriesInstanceUID']} {named.get('PatientID', '')}"
+        picture.instance = dicom_geometry.instance_of(dataset)
+
+
 def _display(dataset: Any) -> Display:
     """In the units of the rescaled frames. An inverted frame has others."""
     if dataset.get("PhotometricInterpretation") != "MONOCHROME2":
         return NO_DISPLAY
     try:
-        groups = [
-            *dataset.get("SharedFunctionalGroupsSequence", ()),
-            *dataset.get("PerFrameFunctionalGroupsSequence", ())[:1],
-        ]
-        holder = next((item for group in groups for item in group.get("FrameVOILUTSequence", ())), dataset)
+        holder = dicom_geometry.frame_group(dataset, 0, "FrameVOILUTSequence")
         centres, widths = (np.array(holder.get(name, ()), float, ndmin=1) for name in ("WindowCenter", "WindowWidth"))
         windows = [
             (float(middle - width / 2), float(middle + width / 2))
@@ -186,10 +203,6 @@ def _descends(table: Any) -> bool:
 
 
 def _rescale(dataset: Any, number: int) -> tuple[float, float]:
-    """The slope and intercept of a frame, which enhanced files keep in their functional groups."""
-    groups = [
-        *list(dataset.get("PerFrameFunctionalGroupsSequence") or ())[number : number + 1],
-        *(dataset.get("SharedFunctionalGroupsSequence") or ()),
-    ]
-    holder = next((item for group in groups for item in group.get("PixelValueTransformationSequence") or ()), dataset)
+    """The slope and intercept of a frame."""
+    holder = dicom_geometry.frame_group(dataset, number, "PixelValueTransformationSequence")
     return float(holder.get("RescaleSlope") or 1), float(holder.get("RescaleIntercept") or 0)

@@ -19,13 +19,13 @@ def add_parts(decoded: Decoded, options: ReadOptions) -> None:
         _account_for_previews(decoded)
     first_part = max(len(decoded.images), 1)
     for number, picture in [*enumerate(decoded.images), *enumerate(decoded.parts, first_part)]:
-        pixels = picture.pixels
-        if pixels is None or picture.frames > 1 or min(pixels.shape[:2]) < MIN_SIDE:
+        pixels, is_slice = picture.pixels, picture.frames > 1 or picture.extra_view or picture.series
+        if pixels is None or is_slice or min(pixels.shape[:2]) < MIN_SIDE:
             continue
-        panels = find_panels(pixels)
+        panels, unplaced = find_panels(pixels), replace(picture, placement=None)
         for box in panels.boxes if panels else ():
             decoded.parts.append(
-                replace(picture, pixels=box.of(pixels), part=PANEL, part_of=number, box=box, accounted_for=False)
+                replace(unplaced, pixels=box.of(pixels), part=PANEL, part_of=number, box=box, accounted_for=False)
             )
         if panels and panels.complete:
             picture.accounted_for = True

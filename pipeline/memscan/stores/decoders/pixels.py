@@ -33,6 +33,8 @@ class Picture:
     accounted_for: bool = False
     placement: Placement | None = None
     resampled_to: tuple[int, int] | None = None  # done only when it is read, since `pixels` is often a mere view
+    series: str | None = None
+    instance: float | None = None
     spare: bool = False  # other pictures of a reference stand for it, so it is read only if its id is asked for
 
     def resampled(self) -> "Picture":

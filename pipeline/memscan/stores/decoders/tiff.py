@@ -63,12 +63,13 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
 
 
 def _affine(file: Any, page: Any) -> np.ndarray:
-    """Only ImageJ says how far apart its pages lie. Others' are taken to be a pixel apart."""
+    """From (page, row, column). Only ImageJ says how far apart its pages lie: others' are a pixel apart."""
+    steps = np.ones(4)
     if spacing := (file.imagej_metadata or {}).get("spacing"):
         with suppress(ValueError, TypeError, ZeroDivisionError):
             across, down = page.resolution  # pixels in a unit
-            return np.diag([float(spacing), 1 / down, 1 / across, 1])
-    return np.eye(4)
+            steps[:3] = 1 / across, 1 / down, spacing
+    return np.diag(steps)[:, [2, 1, 0, 3]]
 
 
 def _extras(file: Any, pages: list[Any], data: bytes) -> list[Extra]:

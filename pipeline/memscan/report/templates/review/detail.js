@@ -80,6 +80,7 @@ function drawNotes() {
   const notes = [
     ["bad", stateOf(current) === "disputed" && "Reviewers disagree, so it stays out. Their decisions are below. To settle it, confirm or dismiss it, and withdraw the other side's."],
     ...[...current.warnings, ...(finding.warnings ?? [])].map((text) => ["bad", text]),
+    ["warn", finding.volume],
     ["warn", finding.part],
     ["warn", twinsSentence(current)],
     ["warn", finding.twins?.length && `The same real image is also stored as ${some(finding.twins)}, and a decision applies there too.`],

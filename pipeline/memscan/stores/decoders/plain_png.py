@@ -24,7 +24,7 @@ def plain_png(data: bytes, max_pixels: int) -> np.ndarray | None:
             return None
         channels = _CHANNELS[colour]
         rows = np.empty((height, 1 + width * channels), np.uint8)
-        if len(imagecodecs.deflate_decode(packed, out=memoryview(rows).cast("B"))) != rows.size:
+        if len(imagecodecs.deflate_decode(packed, out=rows.data.cast("B"))) != rows.size:
             return None
     except (struct.error, imagecodecs.DeflateError):
         return None
@@ -33,7 +33,8 @@ def plain_png(data: bytes, max_pixels: int) -> np.ndarray | None:
 
 
 def _image_data(data: bytes) -> bytes | None:
-    view, pieces, at, name = memoryview(data), [], 8, b""
+    pieces: list[memoryview] = []
+    view, at, name = memoryview(data), 8, b""
     while name != b"IEND":
         previous, (length, name) = name, _CHUNK.unpack_from(data, at)
         end = at + _CHUNK.size + length
@@ -57,20 +58,19 @@ def _unfilter(rows: np.ndarray, pixels: np.ndarray, channels: int) -> bool:
         if kind > _PAETH:
             return False
         if kind in (0, _UP):
-            for x in range(length):
-                row[x] = stored[x] + (above[x] if kind == _UP else 0)
+            for at in range(length):
+                row[at] = stored[at] + (above[at] if kind == _UP else 0)
         for channel in range(0 if kind in (0, _UP) else channels):
             left = corner = 0
-            x, step = np.uint64(channel), np.uint64(channels)  # unsigned, so that no index is tested for its sign
-            while x < length:
-                up = np.int64(above[x])
+            for at in range(channel, length, channels):
+                x = np.uint64(at)  # unsigned, so that no index is tested for its sign
+                up = int(above[x])
                 if kind == _PAETH:  # the standard's choice, in a form that has no branch to mispredict
                     low, high, threshold = min(left, up), max(left, up), 3 * corner - left - up
                     guess = high if threshold <= low else (low if high <= threshold else corner)
                 else:
                     guess = left if kind == _SUB else (left + up) >> 1
-                left, corner = (stored[x] + guess) & 0xFF, up
+                left, corner = (int(stored[x]) + guess) & 0xFF, up
                 row[x] = left
-                x += step
         above = row
     return True

@@ -40,6 +40,18 @@ def search(device: str, _: Settings) -> Run:
     return lambda: index.search(vectors[:2048], 32)[0]
 
 
+def region_search(device: str, _: Settings) -> Run:
+    from memscan.search.codebook import train_codebook
+    from memscan.search.regions import RegionIndex, StoredKeypoints
+
+    points = normalize(np.random.default_rng(0).standard_normal((1_000_000, 32), np.float32))
+    codebook, rows = train_codebook(points[:100_000], 1500), np.arange(len(points)) // 650
+    lists, frames = codebook.nearest_lists(points), np.zeros((len(points), 6), np.float16)
+    stored = StoredKeypoints(rows, lists[:, 0], codebook.encode(points), frames)
+    index = RegionIndex(codebook, 0, len(codebook.centroids), [stored], device)
+    return lambda: index.search(points[:50_000], lists[:50_000], 5)[0]
+
+
 def window_statistics(device: str, _: Settings) -> Run:
     first = pictures(256, 256).to(device)
     second = 0.7 * first + 0.3 * pictures(256, 256, seed=1).to(device)
@@ -59,7 +71,9 @@ def main() -> None:
     arguments = parser.parse_args()
     if arguments.device == "cuda" and not torch.cuda.is_available():
         sys.exit("torch can't use a GPU here")
-    stages = {embedding: 0.01, window_statistics: 1e-3} | ({search: 1e-4} if find_spec("faiss") else {})  # tolerances
+    stages = {embedding: 0.01, window_statistics: 1e-3} | (
+        {search: 1e-4, region_search: 0.04} if find_spec("faiss") else {}
+    )  # tolerances
     print(
         f"| Stage | CPU, a second | {arguments.device}, a second | Ratio | Greatest difference |\n|---|--:|--:|--:|--:|"
     )

@@ -142,3 +142,13 @@ def test_indexes_on_a_gpu_share_one_set_of_resources_and_one_lock(monkeypatch):
     finally:
         _gpu_resources.cache_clear()
     assert given[0] is given[1] and first.lock is second.lock
+
+
+def test_the_region_index_that_goes_to_a_gpu_answers_as_the_fast_scan_does(layout, monkeypatch):
+    """It stays on the CPU here."""
+    monkeypatch.setattr("memscan.search.regions.on_gpu", lambda index: index)
+    queries = normalize(PATCHES[5] + 0.2 * units(2, KEYPOINTS, 32))
+    question = [((queries, CODEBOOK.nearest_lists(queries)), None)]
+    fast, scalar = (Shard(layout, 3, 20, device).nearest_regions(question, 5) for device in ("cpu", "cuda"))
+    np.testing.assert_allclose(scalar[0], fast[0], atol=0.03)
+    assert (scalar[1][:, 0] == fast[1][:, 0]).mean() > 0.9 and not np.array_equal(scalar[0], fast[0])

@@ -121,7 +121,7 @@ class Shard:
     def _load_regions(self) -> RegionIndex:
         codebook = self.stored.codebook()
         first, end = list_bounds((self.first, self.end), self.stored.rows, len(codebook.centroids)).tolist()
-        return RegionIndex(codebook, first, end, self.stored.keypoints())
+        return RegionIndex(codebook, first, end, self.stored.keypoints(), self.device)
 
 
 def _joined(answers: Iterable[tuple[np.ndarray, ...]]) -> tuple[np.ndarray, ...]:

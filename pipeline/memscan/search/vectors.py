@@ -14,7 +14,7 @@ APPROXIMATE_FROM = 80_000  # vectors in the whole reference; below it, exact sea
 MAX_RESULTS = 2048  # for one query: FAISS's limit on a GPU
 GPU_SCRATCH_BYTES = 3 * 2**29  # the most that FAISS sets aside on a GPU, besides the vectors
 _MIN_TRAINABLE = 8_000  # vectors in one shard
-_GPU_LOCK = threading.Lock()  # indexes that share GPU resources must not be used from two threads at once
+GPU_LOCK = threading.Lock()  # indexes that share GPU resources must not be used from two threads at once
 
 Found = tuple[np.ndarray, np.ndarray]  # N×K similarities, best first, and ids. Where there are too few: -inf and -1
 Compress = Callable[[np.ndarray], tuple[faiss.Index, float]]  # an index of codes, and its results to rescore for one
@@ -28,9 +28,7 @@ class VectorIndex:
         self.fast: faiss.Index = self.exact
         self.lock: AbstractContextManager = nullcontext()
         if device == "cuda":
-            self.lock = _GPU_LOCK
-            with self.lock:
-                self.fast = faiss.index_cpu_to_gpu(_gpu_resources(), 0, self.exact)
+            self.fast, self.lock = on_gpu(self.exact), GPU_LOCK
         elif compress and len(vectors) >= _MIN_TRAINABLE:
             self.coarse, rescored = compress(_finite(vectors))
             self.fast = faiss.IndexRefine(self.coarse, self.exact)
@@ -57,6 +55,12 @@ def merge(answers: list[tuple[np.ndarray, ...]], count: int) -> tuple[np.ndarray
         return tuple(columns)
     order = np.lexsort((columns[1], -columns[0]), axis=1)[:, :count]
     return tuple(column[np.arange(len(order))[:, None], order] for column in columns)
+
+
+def on_gpu(index: faiss.Index) -> faiss.Index:
+    """A copy, to be searched under GPU_LOCK."""
+    with GPU_LOCK:
+        return faiss.index_cpu_to_gpu(_gpu_resources(), 0, index)
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 """Crops of small references and tiles of large ones, through retrieval and verification."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import polars as pl
@@ -11,6 +13,7 @@ from memscan.reference.tiling import Tiling, too_coarse
 from memscan.similarity.tiles import named_planes, tile_levels
 from memscan.verdict.calibration import Calibration
 from memscan.verdict.decide import flagged_pairs, judge_candidates
+from memscan.verdict.dismissal import HIGHEST_CUTS
 from memscan.verdict.explain import explain_pair
 from support.audits import grey, phantoms
 from support.in_process import SETTINGS, build_context, measure
@@ -30,7 +33,8 @@ SMALL = [tissue(seed, 200) for seed in range(2, 6)] + list(phantoms(20, 26))
 
 @pytest.fixture(scope="module")
 def context(tmp_path_factory):
-    return build_context(tmp_path_factory.mktemp("index"), SMALL + LARGE, tiling=Tiling(128, 1000))
+    built = build_context(tmp_path_factory.mktemp("index"), SMALL + LARGE, tiling=Tiling(128, 1000))
+    return replace(built, cuts=HIGHEST_CUTS)
 
 
 def best_pairs(context, images):

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from memscan.core.errors import InputError, MemscanError
+from memscan.core.platforms import require_linux
 
 if TYPE_CHECKING:
     from memscan.api import index, scan
@@ -19,4 +20,5 @@ _HOMES = {"scan": "api", "index": "api", "compare": "review.comparison", "train"
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'memscan' has no attribute '{name}'")
+    require_linux()
     return getattr(import_module(f"memscan.{_HOMES[name]}"), name)

@@ -15,6 +15,7 @@ from memscan.commands.scan import index, scan
 from memscan.commands.schedule import schedule
 from memscan.commands.train import train
 from memscan.core.errors import MemscanError
+from memscan.core.platforms import require_linux
 
 app = typer.Typer(
     help="Audit a synthetic image release for copies of the real images that its generator was trained on.",
@@ -38,6 +39,7 @@ def _terminate(*_: object) -> None:
 def main() -> None:
     signal.signal(signal.SIGTERM, _terminate)
     try:
+        require_linux()
         app(prog_name="memscan")
     except _Terminated:
         print("memscan: stopped by SIGTERM. Run the same command again to go on.", file=sys.stderr)

@@ -2,6 +2,7 @@
 py_modules: [pipeline/memscan, jobs/memscan.dist-info]  # the second holds the version, which reports record
 pip: infra/requirements.txt
 config:
-  setup_timeout_seconds: 1800  # each node installs about 7 GB
+  # Just under the 900 s that Ray gives a job to start, so that a slow install is named as the cause.
+  setup_timeout_seconds: 870
 env_vars:
   HF_HUB_DISABLE_TELEMETRY: "1"

@@ -58,7 +58,7 @@ variable "cpu_nodes" {
 }
 
 variable "min_cpu_workers" {
-  description = "The CPU workers that a scheduled job starts with. They hold the index: give one for each 130,000 reference images."
+  description = "The CPU workers that a scheduled job starts with. It adds those that the index needs, but searches on no more than that."
   type        = number
   default     = 1
 }

@@ -63,7 +63,7 @@ def test_a_dry_run_counts_and_writes_nothing(reference, release, tmp_path):
     stores = ("--reference", reference, "--synthetic", release, "--out", tmp_path / "out")
     text = run("scan", *stores, "--subject-pattern", "(p.)", "--dry-run")
     assert all(part in text for part in ("48 images, 5 subjects", "png 42", "Estimated time", "Estimated disk"))
-    assert not (tmp_path / "out").exists()
+    assert "GPU memory: 1.6 GB on each of 1 GPU" in text and not (tmp_path / "out").exists()
 
 
 def test_compare_explains_a_pair(reference, release, tmp_path):

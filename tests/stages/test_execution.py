@@ -46,5 +46,5 @@ def test_an_error_in_a_task_arrives_as_one_line(runner, error, kind, line):
 
 def test_a_reference_too_large_for_the_clusters_memory_is_refused_and_does_not_wait(private_ray):
     layout = Layout(Location.of("/unread"), 1, {"part": 10**8})
-    with pytest.raises(InputError, match="11,500"), running_shards({"reference": layout}, Settings()):
+    with pytest.raises(InputError, match="11,500"), running_shards({"reference": layout}, Settings(), Progress()):
         pass

@@ -2,9 +2,11 @@
 
 import numpy as np
 import polars as pl
+from polars.testing import assert_frame_equal
 
 from memscan.demo.phantoms import draw_phantom
 from memscan.report.load import open_report
+from memscan.storage.location import Location
 from support.files import png
 
 QUICK = {"canaries": 20}
@@ -38,4 +40,10 @@ def gaps(summary):
 
 
 def tables(folder):
-    return [pl.read_parquet(folder / f"{name}.parquet") for name in ("images", "pairs", "references")]
+    files = (Location.of(folder) / f"{name}.parquet" for name in ("images", "pairs", "references"))
+    return [pl.read_parquet(file.read_bytes()) for file in files]
+
+
+def assert_same_tables(folder, expected):
+    for table, other in zip(tables(folder), tables(expected), strict=True):
+        assert_frame_equal(table, other)

@@ -68,10 +68,12 @@ spec:
     workerGroupSpecs:
       # Two fit on a node of 16 vCPUs and 64 GiB.
       - groupName: cpu
-        # Index shards are spread over the nodes that exist when a scan starts, so these must hold the index.
+        # A scan asks for more if these can't hold the index. It has a shard on each worker that it starts with.
         replicas: &least-cpu-workers 1
         minReplicas: *least-cpu-workers
         maxReplicas: &cpu-workers 16
+        # KubeRay would offer tasks and shards the whole limit, of which Ray's object store takes 30%.
+        rayStartParams: &memory {memory: "17179869184"}
         template:
           metadata: *kept
           spec:
@@ -90,6 +92,8 @@ spec:
         replicas: 0
         minReplicas: 0
         maxReplicas: &gpu-workers 4
+        labels: {ray.io/market-type: spot}  # keeps the index's shards off them
+        rayStartParams: *memory
         template:
           metadata:
             labels: *labels

@@ -4,8 +4,10 @@ import os
 from typing import Any
 
 from memscan.core.settings import Settings, load_settings
-from memscan.search.shard import BYTES_PER_ROW
-from memscan.stages.plan import make_plan
+from memscan.embedding.shape import BANDS
+from memscan.search.shard import BYTES_PER_ROW, FLIPS
+from memscan.search.vectors import GPU_SCRATCH_BYTES
+from memscan.stages.plan import Plan, make_plan
 from memscan.storage.location import Where
 from memscan.stores import survey
 
@@ -13,15 +15,18 @@ from memscan.stores import survey
 _START_SECONDS = 25
 _CORE_SECONDS = {"reference": (0.022, 0.011), "synthetic": (0.03, 0.018), "holdout": (0.03, 0.012)}
 _WORK_BYTES = {"reference": (56_000, 34_000), "synthetic": (1_000, 1_000), "holdout": (31_000, 31_000)}
+_IMAGE_DIMENSIONS, _FLOAT_BYTES = 128, 4
 
 
 def dry_run_lines(
     stores: dict[str, Any], index: Where | None, out: Where, config: Where | None, settings: dict[str, Any]
 ) -> list[str]:
     lines, seconds, disk, rows, cores = [], 0.0, 0, 0, os.cpu_count() or 1
+    held_out = 0
     with make_plan(stores, index, out, load_settings(Settings, config, **settings)) as plan:
         if plan.index:
             rows = plan.index.layout.rows
+            held_out = sum(layout.rows for layout in plan.index.layouts.values()) - rows
             lines.append(f"index: {plan.index.record.files:,} files, {plan.index.layout.rows:,} planes")
         for name, listing in plan.listings.items():
             release = name == "synthetic"
@@ -36,6 +41,7 @@ def dry_run_lines(
             for title, counts in (("formats", found.formats), ("statuses", found.statuses)):
                 lines.append(f"  {title}: " + ", ".join(f"{kind} {count:,}" for kind, count in counts.items()))
             rows += found.images * (name == "reference")
+            held_out += found.images * (name == "holdout")
             seconds += found.read_seconds + found.images * _CORE_SECONDS[name][not plan.settings.partial]
             disk += found.images * _WORK_BYTES[name][not plan.settings.partial]
     minutes = (_START_SECONDS + seconds / cores) / 60
@@ -44,7 +50,19 @@ def dry_run_lines(
         f"Estimated time: {minutes:,.1f} minutes on {cores} cores",
         f"Estimated disk: {_size(disk)} of work files",
         f"Estimated memory: {_size(rows * BYTES_PER_ROW)} for the reference, and up to thrice that for CT or colour",
+        *_gpu_lines(plan, rows + held_out),
     ]
+
+
+def _gpu_lines(plan: Plan, rows: int) -> list[str]:
+    """A row has a vector for each flip, and its bands of shape twice: apart, and joined for its person."""
+    if plan.settings.device == "cpu":
+        return []
+    image = plan.weights.card.network["dimensions"] if plan.weights.card else _IMAGE_DIMENSIONS
+    floats = FLIPS * image + 2 * sum(band.dimensions for band in BANDS.values())
+    gpus = plan.settings.gpus or 1
+    each = _size(GPU_SCRATCH_BYTES + rows * floats * _FLOAT_BYTES / gpus)
+    return [f"Estimated GPU memory: {each} on each of {gpus} GPU(s), if used, besides the network's"]
 
 
 def _size(count: float) -> str:

@@ -55,6 +55,7 @@ class Settings(StrictModel):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     work: str | None = None
     gpus: int | None = Field(None, ge=1)
+    wait_minutes: float = Field(30, gt=0, le=10_000)  # for nodes that an autoscaler is to add
     shards: int | None = Field(None, ge=1, le=4096)
     batch_size: int = Field(64, ge=1, le=4096)
 

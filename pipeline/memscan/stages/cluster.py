@@ -11,7 +11,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,9 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from memscan.core.errors import InputError, MemscanError
+from memscan.core.progress import Progress
 from memscan.stages import watchdog
+from memscan.stages.failure import keeping_failure
 from memscan.stages.ray_internals import last_started_address, machine_cpus, ray_constant
 from memscan.stages.resources import living_nodes
 from memscan.storage.location import Location
@@ -36,17 +38,27 @@ PRIVATE_ENVIRONMENT = {
 }
 _TOKEN = secrets.token_hex(32)  # one for the life of the process, since Ray caches it
 _OBJECT_STORE_BYTES_PER_CPU = 256 * 2**20  # only batches pass through it
+_JOIN_ATTEMPTS = 1  # each lasts up to half a minute, and Ray would make 20
+_PRIVATE_ADVICE = "Set RAY_ADDRESS=local for a private Ray on this machine."
 
 
 @contextmanager
-def ray_session() -> Iterator[None]:
-    if ray.is_initialized():
-        with _quiet():
-            yield
-        return
-    address = os.environ.get("RAY_ADDRESS") or _started_by_hand()
-    with _join(address) if address and address != "local" else private_ray(), _quiet():
+def ray_session(out: Location, progress: Progress) -> Iterator[None]:
+    """If the block fails, the cause is kept in `out`."""
+    with _chosen_ray(progress), _quiet(), keeping_failure(out):
         yield
+
+
+def _chosen_ray(progress: Progress) -> AbstractContextManager[None]:
+    if ray.is_initialized():
+        return nullcontext()
+    named = os.environ.get("RAY_ADDRESS")
+    address = named or _started_by_hand()
+    if not address or address == "local":
+        return private_ray()
+    cluster = f"the Ray cluster at {address} ({'from RAY_ADDRESS' if named else 'left here by `ray start`'})"
+    progress.console.print(f"Joining {cluster}. {_PRIVATE_ADVICE}")
+    return _join(address, cluster)
 
 
 @contextmanager
@@ -134,11 +146,18 @@ def _quiet_core() -> Iterator[None]:
 
 
 @contextmanager
-def _join(address: str) -> Iterator[None]:
+def _join(address: str, cluster: str) -> Iterator[None]:
     try:
-        _connect(address)
-    except (ConnectionError, RuntimeError, ValueError) as error:
-        raise MemscanError(f"can't join the Ray cluster at {address}: {error}") from error
+        with ray_constant("NUM_REDIS_GET_RETRIES", _JOIN_ATTEMPTS):
+            _connect(address)
+    except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+        ray.shutdown()
+        if isinstance(error, ray.exceptions.AuthenticationError):
+            raise InputError(
+                f"{cluster} needs its own token: set RAY_AUTH_MODE=token and RAY_AUTH_TOKEN. {_PRIVATE_ADVICE}"
+            ) from None
+        cause = (str(error).strip().splitlines() or ["it doesn't answer"])[0].rstrip(".")
+        raise MemscanError(f"can't join {cluster}: {cause}. {_PRIVATE_ADVICE}") from error
     try:
         yield
     finally:

@@ -16,7 +16,6 @@ from ray.data import Dataset
 from memscan.core.errors import MemscanError
 from memscan.core.progress import Progress
 from memscan.stages.cluster import require_visible
-from memscan.stages.ray_internals import log_folder
 from memscan.stages.resources import cpu_nodes
 from memscan.storage.location import Location
 
@@ -80,7 +79,7 @@ def execute(stage: str, dataset: Dataset) -> Iterator[Job]:
         if isinstance(cause, MemscanError):
             raise type(cause)(str(cause)) from None  # without the advice that Ray Data adds as a note
         reason = (str(cause).strip().splitlines() or [type(cause).__name__])[-1]
-        raise MemscanError(f"the stage '{stage}' failed: {reason} (see {log_folder()})") from error
+        raise MemscanError(f"the stage '{stage}' failed: {reason}") from error
     if _log.isEnabledFor(logging.INFO):
         with ray.data.DataContext.current(dataset.context):
             _log.info("Ray Data's statistics for '%s':\n%s", stage, dataset.stats())

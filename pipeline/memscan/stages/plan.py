@@ -23,7 +23,7 @@ from memscan.storage.outputs import keep_apart
 from memscan.stores import Listing, list_store, open_store
 
 _SHAPE_AN_INDEX = {"subject_pattern", "slice_axis", "input_size", "backbone", "model"}
-_CHANGE_NO_RESULT = {"work", "device", "gpus", "shards", "batch_size", "release_name", "generator_name"}
+_CHANGE_NO_RESULT = {"work", "device", "gpus", "wait_minutes", "shards", "batch_size", "release_name", "generator_name"}
 _HASHED_AS_WEIGHTS = {"backbone", "model"}
 
 

@@ -13,11 +13,12 @@ from memscan.report.write import write_report
 from memscan.search.sharded import ShardedIndex
 from memscan.similarity.tiles import USUAL_CROP
 from memscan.stages import indexing
+from memscan.stages.capacity import await_workers
 from memscan.stages.cluster import check_visible, ray_session
 from memscan.stages.execution import Runner
 from memscan.stages.measuring import measure
 from memscan.stages.plan import Plan
-from memscan.stages.resources import count_gpus, device_of
+from memscan.stages.resources import device_of
 from memscan.stages.sampling import crop_side, fit_to_release, sample_release
 from memscan.stages.shards import running_shards
 from memscan.storage.location import Location
@@ -30,7 +31,7 @@ def run_scan(plan: Plan, output: Output, progress: Progress) -> Summary:
     fingerprints = f"i{plan.index_fingerprint}", plan.index_fingerprint, plan.fingerprint
     index_folder, index_work, scan_work = work_folders(output.work, *fingerprints)
     runner = Runner(scan_work, progress)
-    with _session(plan, output):
+    with _session(plan, output, progress):
         sample = sample_release(runner, plan)
         crop = crop_side(sample)
         with _indexed(plan, index_folder, Runner(index_work, progress), crop) as (index, shards):
@@ -48,15 +49,15 @@ def run_scan(plan: Plan, output: Output, progress: Progress) -> Summary:
 
 def run_index(plan: Plan, output: Output, progress: Progress) -> None:
     [work] = work_folders(output.work, plan.index_fingerprint)
-    with _session(plan, output), _indexed(plan, output.folder, Runner(work, progress), USUAL_CROP):
+    with _session(plan, output, progress), _indexed(plan, output.folder, Runner(work, progress), USUAL_CROP):
         pass
 
 
 @contextmanager
-def _session(plan: Plan, output: Output) -> Iterator[None]:
-    """Ray, once it is known to have the GPUs and to see the files."""
-    with ray_session():
-        count_gpus(plan.settings)
+def _session(plan: Plan, output: Output, progress: Progress) -> Iterator[None]:
+    """Ray, once it has the workers, and they are known to see the files."""
+    with ray_session(output.folder, progress):
+        await_workers(plan.settings, progress)
         check_visible([*plan.locations, output.work])
         yield
 
@@ -72,7 +73,7 @@ def _indexed(
     index = plan.ready_index or (open_index(folder) if (folder / INDEX_FILE).exists() else None)
     weights = index.weights if index else plan.weights.copy_to(folder / MODEL)
     layouts = index.layouts if index else indexing.decode_real_images(runner, plan, folder, crop)
-    with running_shards(layouts, plan.settings) as shards:
+    with running_shards(layouts, plan.settings, runner.progress) as shards:
         if not index:
             same_scan = None
             if layouts["reference"].rows:

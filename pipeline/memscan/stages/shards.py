@@ -1,6 +1,6 @@
 """The actors that hold the real images' shards for a whole scan.
 
-They hold nothing that isn't in the index's files, so a lost one is simply started again.
+They hold nothing that isn't in the index's files, so a lost one is simply started again, on any node with room.
 """
 
 import math
@@ -12,28 +12,33 @@ from typing import Any
 
 import ray
 
-from memscan.core.errors import InputError
+from memscan.core.errors import InputError, MemscanError
+from memscan.core.progress import Progress
 from memscan.core.settings import Settings
 from memscan.reference.layout import Layout
 from memscan.search.shard import BYTES_PER_ROW, Shard, approximate
 from memscan.search.sharded import Call, ShardedIndex, shard_bounds
-from memscan.stages.ray_internals import autoscales
-from memscan.stages.resources import SEARCH_GPU, count_gpus, cpu_nodes, living_nodes
+from memscan.stages.capacity import Need, await_gpus, obtain
+from memscan.stages.resources import SEARCH_GPU, count_gpus, cpu_nodes, device_of, living_nodes
 
 ROWS_PER_SHARD = 20_000
 # They take no CPU slot, since each works only while a task that holds one waits for it.
 _LASTING = {"num_cpus": 0, "max_restarts": 8, "max_task_retries": 8, "scheduling_strategy": "SPREAD"}
 _ON_GPU = ("nearest", "vectors")  # the methods that a GPU can serve
+_SLOWEST_ANSWER_MINUTES = 30  # of a shard that must first load its rows, besides any wait for a node
+_NODE_LABEL, _MARKET_LABEL = "ray.io/node-id", "ray.io/market-type"
+
+Spans = dict[tuple[str, int], tuple[Layout, int, int]]  # a side and a shard's number -> its layout, first row and end
 
 
 class ShardActor:
-    """One shard each of the reference and of the holdout, since a process costs more memory than a small shard."""
+    """Several shards, since a process costs more memory than a small shard, and on a GPU far more."""
 
-    def __init__(self, spans: Mapping[str, tuple[Layout, int, int]], device: str) -> None:
-        self.shards = {side: Shard(*span, device) for side, span in spans.items()}
+    def __init__(self, spans: Spans, device: str) -> None:
+        self.shards = {key: Shard(*span, device) for key, span in spans.items()}
 
-    def call(self, side: str, method: str, *arguments: Any) -> Any:
-        return getattr(self.shards[side], method)(*arguments)
+    def call(self, side: str, shard: int, method: str, *arguments: Any) -> Any:
+        return getattr(self.shards[side, shard], method)(*arguments)
 
 
 @dataclass(frozen=True)
@@ -41,34 +46,44 @@ class _Ask:
     side: str
     on_cpu: list[Any]
     on_gpu: list[Any]  # the same shards' vectors, in processes apart from torch's, or none
+    minutes: float
 
     def __call__(self, calls: list[Call]) -> list[Any]:
         answers = []
         for shard, method, arguments in calls:
             actors = self.on_gpu if self.on_gpu and method in _ON_GPU else self.on_cpu
-            answers.append(actors[shard].call.remote(self.side, method, *arguments))
-        return ray.get(answers)
+            answers.append(actors[shard % len(actors)].call.remote(self.side, shard, method, *arguments))
+        try:
+            return ray.get(answers, timeout=60 * self.minutes)
+        except ray.exceptions.GetTimeoutError as error:
+            raise MemscanError(
+                f"a shard of the index gave no answer for {self.minutes:g} minutes: no node may have room for it"
+            ) from error
 
 
 @contextmanager
-def running_shards(layouts: Mapping[str, Layout], settings: Settings) -> Iterator[dict[str, ShardedIndex]]:
+def running_shards(
+    layouts: Mapping[str, Layout], settings: Settings, progress: Progress
+) -> Iterator[dict[str, ShardedIndex]]:
+    """An actor for each shard of the reference, with that of the holdout, and one on each GPU for their vectors."""
     rows, gpus = sum(layout.rows for layout in layouts.values()), count_gpus(settings)
-    count = settings.shards or max(math.ceil(rows / ROWS_PER_SHARD), len(cpu_nodes()))
+    count = settings.shards or max(math.ceil(rows / ROWS_PER_SHARD), len(cpu_nodes()), gpus)
     bounds = {side: shard_bounds(layout.rows, count) for side, layout in layouts.items()}
-    held: list[dict[str, tuple[Layout, int, int]]] = [{} for _ in range(max(map(len, bounds.values())) - 1)]
-    for side, layout in layouts.items():
-        for spans, (first, end) in zip(held, pairwise(bounds[side].tolist()), strict=False):
-            spans[side] = layout, first, end
-
-    kind: Any = ray.remote(ShardActor)
-    options = {"memory": _shard_memory(rows, len(held)), "max_concurrency": max([2, *map(int, cpu_nodes())])}
-    on_cpu, on_gpu = [kind.options(**_LASTING, **options).remote(spans, "cpu") for spans in held], []
-    if gpus and held:
-        share = math.floor(1e4 * SEARCH_GPU / math.ceil(len(held) / gpus)) / 1e4  # Ray counts in ten-thousandths
-        on_gpu = [kind.options(**_LASTING, num_gpus=share, max_concurrency=2).remote(spans, "cuda") for spans in held]
+    spans: Spans = {
+        (side, shard): (layout, first, end)
+        for side, layout in layouts.items()
+        for shard, (first, end) in enumerate(pairwise(bounds[side].tolist()))
+    }
+    shards = max(map(len, bounds.values())) - 1
+    place = _find_room(rows, shards, settings, progress)
+    await_gpus(settings, progress)  # again: an autoscaler takes away those that were idle while the reference was read
+    threads = max([2, *map(int, cpu_nodes())])
+    on_cpu = _start(spans, shards, "cpu", max_concurrency=threads, **place)
+    on_gpu = _start(spans, gpus, device_of(settings), max_concurrency=2, num_gpus=SEARCH_GPU)
+    minutes = settings.wait_minutes + _SLOWEST_ANSWER_MINUTES
     try:
         yield {
-            side: ShardedIndex(bounds[side], _Ask(side, on_cpu, on_gpu), approximate(layout) and not gpus)
+            side: ShardedIndex(bounds[side], _Ask(side, on_cpu, on_gpu, minutes), approximate(layout) and not gpus)
             for side, layout in layouts.items()
         }
     finally:
@@ -76,13 +91,27 @@ def running_shards(layouts: Mapping[str, Layout], settings: Settings) -> Iterato
             ray.kill(actor)
 
 
-def _shard_memory(rows: int, shards: int) -> int:
-    """Bytes that each reserves, so that Ray spreads them by memory and an autoscaler adds nodes for them."""
+def _start(spans: Spans, actors: int, device: str, **options: Any) -> list[Any]:
+    """Shard n goes to actor n modulo `actors`."""
+    kind: Any = ray.remote(ShardActor).options(**_LASTING, **options)
+    return [
+        kind.remote({key: span for key, span in spans.items() if key[1] % actors == actor}, device)
+        for actor in range(actors)
+    ]
+
+
+def _find_room(rows: int, shards: int, settings: Settings, progress: Progress) -> dict[str, Any]:
+    """Ray's options that reserve a shard's memory on a fitting node, once the cluster has room for all.
+
+    A node that offers no CPU, such as a head, is not meant for work. A spot node serves only if the others can't.
+    """
     each = BYTES_PER_ROW * math.ceil(rows / max(shards, 1)) or 1
-    room = sum(node["Resources"].get("memory", 0) // each for node in living_nodes())
-    if room < shards and not autoscales("CPU"):
-        raise InputError(
-            f"the reference's {rows:,} planes need {each * shards / 1e9:,.1f} GB of memory, and Ray has room for only "
-            f"{room:.0f} of their {shards} shards: add nodes, or scan against one part of the reference at a time"
-        )
-    return each
+    no_cpu = {_NODE_LABEL: [node["NodeID"] for node in living_nodes() if not node["Resources"].get("CPU")]}
+    for avoided in (no_cpu | {_MARKET_LABEL: ["spot"]}, no_cpu):
+        need = Need(f"memory for {shards} shard(s) of the index", shards, {"memory": each}, avoided)
+        if obtain(need, settings, progress):
+            return {"memory": each, "label_selector": need.label_selector}
+    raise InputError(
+        f"the reference's {rows:,} planes need {each * shards / 1e9:,.1f} GB of memory, and Ray has room for only "
+        f"{need.room()} of their {shards} shards: add nodes, or scan against one part of the reference at a time"
+    )

@@ -64,12 +64,12 @@ def train(
         if not output.finished:
             folder.mkdir(private=True)  # a model can leak the images that it was trained on
             [work] = work_folders(output.work, run)
-            with ray_session():
+            runner = Runner(work, Progress(progress))
+            with ray_session(folder, runner.progress):
+                workers = plan_workers(chosen, runner.progress)
                 check_visible([*(store.base for store in stores.values()), output.work])
-                workers, runner = plan_workers(chosen), Runner(work, Progress(progress))
-                run_workers(
-                    _prepare(runner, listings, labelled, backbone, chosen, folder, run), workers, runner.progress
-                )
+                job = _prepare(runner, listings, labelled, backbone, chosen, folder, run)
+                run_workers(job, workers, runner.progress)
         card = find_weights(chosen.backbone, str(folder)).card
         if not card or card.training.get("fingerprint") != run:
             raise InputError(f"{out} holds a model of other images or settings: choose a new output folder")

@@ -16,7 +16,7 @@ from ray.actor import ActorHandle
 
 from memscan.core.errors import InputError, MemscanError
 from memscan.core.progress import Progress
-from memscan.stages.ray_internals import log_folder
+from memscan.stages.capacity import Need, await_workers, obtain
 from memscan.stages.resources import count_gpus, cpu_nodes
 from memscan.training.job import Job
 from memscan.training.settings import TrainSettings
@@ -36,19 +36,19 @@ class Workers(NamedTuple):
     threads: int
 
 
-def plan_workers(settings: TrainSettings) -> Workers:
+def plan_workers(settings: TrainSettings, progress: Progress) -> Workers:
     """One for each GPU, or else `cpu_workers`. Asking for more CPUs than there are would wait forever."""
-    gpus, nodes = count_gpus(settings.scan), cpu_nodes()
-    if gpus:
+    await_workers(settings.scan, progress)
+    if gpus := count_gpus(settings.scan):
         return Workers(gpus, True, 0, settings.threads or _THREADS_PER_GPU)
-    fitting = (
-        cpus for cpus in range(_MAX_THREADS, 0, -1) if sum(node // cpus for node in nodes) >= settings.cpu_workers
-    )
-    cpus = next(fitting, 0)
-    if nodes and not cpus:
-        raise InputError(f"cpu_workers is {settings.cpu_workers}, but there are only {int(sum(nodes))} CPU(s)")
-    threads = settings.threads or cpus or 1
-    return Workers(settings.cpu_workers, False, min(threads, cpus or 1), threads)
+    need = Need(f"{settings.cpu_workers} CPUs", settings.cpu_workers, {"CPU": 1})
+    if not obtain(need, settings.scan, progress):
+        raise InputError(f"cpu_workers is {need.count}, but there are only {need.room()} CPU(s)")
+    nodes = cpu_nodes()
+    fitting = (cpus for cpus in range(_MAX_THREADS, 0, -1) if sum(node // cpus for node in nodes) >= need.count)
+    cpus = next(fitting, 1)
+    threads = settings.threads or cpus
+    return Workers(need.count, False, min(threads, cpus), threads)
 
 
 def run_workers(job: Job, workers: Workers, progress: Progress) -> None:
@@ -175,4 +175,4 @@ def _process_group(rank: int, workers: Workers) -> Iterator[None]:
 
 def _failure(error: Exception) -> MemscanError:
     cause = (str(error).strip().splitlines() or [type(error).__name__])[-1]
-    return MemscanError(f"training failed: {cause} (see {log_folder()}); the same command resumes it")
+    return MemscanError(f"training failed: {cause}; the same command resumes it")

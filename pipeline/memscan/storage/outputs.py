@@ -13,6 +13,7 @@ from memscan.storage.location import Location
 from memscan.storage.lock import LOCK_NAME, exclusive
 
 WORK = ".work"
+FAILURE_FILE = "failure.txt"  # what a failed run leaves in its output, until the next run
 _MARK = "memscan"  # a file in WORK that says whose folder this is, and holds the fingerprint of the run
 _NAME_DIGITS = 32  # of a hash that names a work folder
 
@@ -48,7 +49,7 @@ def claim(
         if not finished:
             stale = not mark.exists() or mark.read_bytes() != fingerprint.encode()
             for name in out.names():
-                if _is_draft(name) or (stale and name in names):
+                if _is_draft(name) or name == FAILURE_FILE or (stale and name in names):
                     (out / name).remove()
             (out / WORK).mkdir(private=True)
             mark.write_bytes(fingerprint.encode())
@@ -73,7 +74,7 @@ def _check_ours(out: Location, names: Collection[str], last: str) -> None:
         return
     inside = [name for name in (out / WORK).names() if not _is_draft(name)]
     if _MARK in inside:
-        present = {name for name in present - {*names, WORK} if not _is_draft(name)}
+        present = {name for name in present - {*names, WORK, FAILURE_FILE} if not _is_draft(name)}
     elif not inside:
         present.discard(WORK)
     if present:

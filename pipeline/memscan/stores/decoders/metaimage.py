@@ -14,8 +14,8 @@ from memscan.stores.decoders.pixels import Decoded, RefusedError, check_size
 from memscan.stores.items import ReadOptions
 
 _LABEL = "MetaImage"
-_LAST_LINE = re.compile(rb"^[ \t]*ElementDataFile[ \t]*=[ \t]*([^\n]*?)[ \t\r]*(?:\n|\Z)", re.MULTILINE | re.IGNORECASE)
-_FIELD = re.compile(r"^[ \t]*(\w+)[ \t]*=[ \t]*(.*?)[ \t\r]*$", re.MULTILINE)
+_LAST_LINE = re.compile(rb"^[ \t]*ElementDataFile[ \t]*=(.*)\n?", re.MULTILINE | re.IGNORECASE)
+_FIELD = re.compile(r"^[ \t]*(\w+)[ \t]*=(.*)", re.MULTILINE)
 _TYPES = {
     **{"CHAR": "i1", "UCHAR": "u1", "SHORT": "i2", "USHORT": "u2", "INT": "i4", "UINT": "u4", "LONG": "i4"},
     **{"ULONG": "u4", "LONG_LONG": "i8", "ULONG_LONG": "u8", "FLOAT": "f4", "DOUBLE": "f8"},
@@ -23,7 +23,7 @@ _TYPES = {
 
 
 def data_file(data: bytes) -> str | None:
-    name = _last_line(data)[1].decode(errors="surrogateescape")
+    name = _last_line(data)[1].strip().decode(errors="surrogateescape")
     return None if name.upper() == "LOCAL" else name
 
 
@@ -32,7 +32,7 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
     if written and (written.upper().split()[0] == "LIST" or "%" in written):
         raise RefusedError("a MetaImage header whose slices are in separate files, which memscan can't open")
     text, body = voxels.parts_of(_LABEL, data, end, bool(written), options)
-    fields = {name.lower(): value for name, value in _FIELD.findall(text[:end].decode(errors="replace"))}
+    fields = {name.lower(): value.strip() for name, value in _FIELD.findall(text[:end].decode(errors="replace"))}
 
     def numbers(*names: str, usual: object) -> np.ndarray:
         return np.array(next((fields[name].split() for name in names if name in fields), usual), float)

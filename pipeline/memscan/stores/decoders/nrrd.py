@@ -22,8 +22,8 @@ _WIDEST_VALUE = 8  # bytes
 
 def data_file(data: bytes) -> str | None:
     """As it is written, since pynrrd drops what isn't ASCII."""
-    found = re.search(rb"^data ?file: *(.*?)\s*$", data[: _header_end(data)], re.MULTILINE)
-    return found[1].decode(errors="surrogateescape") if found else None
+    found = re.search(rb"^data ?file:(.*)", data[: _header_end(data)], re.MULTILINE)
+    return found[1].strip().decode(errors="surrogateescape") if found else None
 
 
 def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:

@@ -50,6 +50,7 @@ FORMS = [
     save_bytes("v.mhd", metaimage(VOLUME, "./v.raw", HeaderSize=-1, **PLACE), raw=bytes(99) + RAW),
     save_with_nibabel("v.hdr", nibabel.Nifti1Pair),
     save_with_nibabel("v.hdr", nibabel.Nifti2Pair),
+    save_with_nibabel("v.hdr.gz", nibabel.Nifti1Pair),
     save_with_nibabel("v.mgz", nibabel.MGHImage),
     save_with_nibabel("v.mgh", nibabel.MGHImage),
 ]

@@ -5,6 +5,7 @@ is `skipped`, and goes wherever its header goes.
 """
 
 import hashlib
+import io
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -16,7 +17,7 @@ from memscan.stores.items import ReadOptions
 
 DATA = "detached data"  # the format of a data file
 REASON = "the data of a header, with which it is read"  # by which a report tells it
-HEADER_SUFFIXES = (".mhd", ".nhdr", ".hdr")
+HEADER_SUFFIXES = (".mhd", ".nhdr", ".hdr", ".hdr.gz")
 DATA_SUFFIXES = (".raw", ".zraw", ".img", ".dat", ".bin", ".raw.gz", ".raw.bz2", ".img.gz")
 _MAX_HEADER_BYTES = 2**24
 
@@ -68,7 +69,8 @@ def digest_of(head: bytes, rest: IO[bytes], size: int) -> str:
 def _data_names(name: str, header: bytes) -> Iterator[str]:
     """Where its data may be, in order. Never outside the header's own folder."""
     kind = sniff.image_format(header)
-    if kind == "analyze":
+    unpacked = sniff.unpacked_head(io.BytesIO(header)) if name.lower().endswith(".hdr.gz") else b""
+    if "analyze" in (kind, sniff.image_format(unpacked)):
         yield from (partner for partner in partners(name) if partner.lower().endswith((".img", ".img.gz")))
     elif kind in ("nrrd", "metaimage"):
         try:

@@ -48,7 +48,9 @@ def _decode(name: str, data: bytes, options: ReadOptions, depth: int) -> Decoded
         if depth > _MAX_EMBEDDING:
             raise RefusedError(f"pictures embedded more than {_MAX_EMBEDDING} deep")
         if kind is None and (kind := sniff.compression(data)):
-            packed_as, data = sniff.gzip_header(data), _unpack(data, options)
+            packed_as, end = sniff.gzip_header(data), options.header_bytes or len(data)
+            own = _unpack(data[:end], options)  # a detached header's data file is packed apart
+            data, options = own + data[end:], replace(options, header_bytes=options.header_bytes and len(own))
             kind = sniff.image_format(data)
         decoded = decoder_of(kind).decode(kind, data, options) if kind else text.classify(name, data, options)
         if packed_as:

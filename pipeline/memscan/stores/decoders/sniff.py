@@ -105,11 +105,16 @@ def container(head: bytes, stream: IO[bytes]) -> str | None:
     if head.startswith(b"PAR1"):
         return "parquet"
     if compression(head):
-        position = stream.tell()
-        try:
-            head = unpacked(stream).read(tarfile.BLOCKSIZE)
-        except (OSError, EOFError, lzma.LZMAError, zlib.error):
-            return None
-        finally:
-            stream.seek(position)
+        head = unpacked_head(stream)
     return "tar" if head.startswith(b"ustar", _TAR_MAGIC_OFFSET) else None
+
+
+def unpacked_head(stream: IO[bytes]) -> bytes:
+    """As much as a tar's first header, or nothing if it is damaged. The stream keeps its position."""
+    position = stream.tell()
+    try:
+        return unpacked(stream).read(tarfile.BLOCKSIZE)
+    except (OSError, EOFError, lzma.LZMAError, zlib.error):
+        return b""
+    finally:
+        stream.seek(position)

@@ -1,5 +1,6 @@
 """Pictures that hide in a deep image's range of values get a plane of their own."""
 
+import cv2
 import numpy as np
 import pytest
 
@@ -7,6 +8,7 @@ from memscan.core.settings import Settings
 from memscan.similarity.alignment import prepare
 from memscan.similarity.pair import align_any_flip, match_whole
 from memscan.similarity.planes import as_plane, to_planes
+from memscan.similarity.value_bands import without_padding
 from memscan.stores import read_image
 from memscan.verdict.calibration import Calibration
 from memscan.verdict.explain import explain_pair
@@ -61,6 +63,17 @@ def test_a_header_s_window_is_a_plane_that_a_review_can_draw_again(tmp_path):
 def test_a_fill_value_does_not_erase_the_picture(fill, radius):
     filled = np.where(radius > RADIUS, PICTURE, fill).astype(np.float32)
     assert best_agreement(filled, filled.clip(0, 1)) > FLAGGED
+
+
+@pytest.mark.parametrize("method", [cv2.INTER_LINEAR, cv2.INTER_CUBIC])
+def test_padding_is_found_after_resampling(method):
+    resampled = cv2.resize(ct.ct_slice(0, "chest", 0.3).astype(np.float32), (300, 300), interpolation=method)
+    assert -1030 < without_padding(resampled, None).min() < -1000
+
+
+def test_values_far_below_a_flat_background_are_no_padding():
+    signed = np.select([RADIUS < 0.2, RADIUS < 0.8], [-PICTURE, PICTURE], 0).astype(np.float32)
+    assert np.array_equal(without_padding(signed, None), signed)
 
 
 def test_an_ordinary_deep_or_very_large_image_is_one_plane():

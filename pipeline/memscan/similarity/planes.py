@@ -152,8 +152,11 @@ def _to_bytes(values: np.ndarray, low: float, high: float) -> np.ndarray:
 
 
 def _banded(values: np.ndarray, shape: tuple[int, int], low: float, high: float) -> np.ndarray:
-    shown = (values.clip(np.float64(low), np.float64(high)) - low) / (high - low)  # before float32 drops low digits
-    return _to_bytes(resize(shown.astype(np.float32), shape), 0, 1)
+    exact = np.result_type(values, np.float32).type  # float32 would drop the low digits of wider values
+    shown = values.clip(exact(low), exact(high))
+    shown -= low
+    shown /= high - low
+    return _to_bytes(resize(shown.astype(np.float32, copy=False), shape), 0, 1)
 
 
 def _same_picture(first: np.ndarray, second: np.ndarray) -> bool:

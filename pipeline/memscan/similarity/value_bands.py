@@ -34,14 +34,26 @@ def without_padding(pixels: np.ndarray, padding: float | None) -> np.ndarray:
     ordered = np.sort(_sample(pixels), axis=None)
     if padding is not None and padding == ordered[-1] > ordered[0]:  # a negative number that was stored as unsigned
         return without_padding(np.where(pixels == padding, pixels.min(), pixels), None)
-    above = ordered[np.searchsorted(ordered, ordered[0], "right") :]
+    # Cubic resampling overshoots, so that padding is then not quite the lowest value.
+    for level in dict.fromkeys([ordered[0], ordered[len(ordered) // 25]]):
+        if (air := _air_above(ordered, level)) is not None:
+            return np.maximum(pixels, pixels.dtype.type(air))
+    if padding == ordered[0] < ordered[-1]:
+        return np.maximum(pixels, pixels.dtype.type(ordered[np.searchsorted(ordered, ordered[0], "right")]))
+    return pixels
+
+
+def _air_above(ordered: np.ndarray, level: float) -> float | None:
+    """The value of a flat background, if nearly all that lies far below it has this one `level`."""
+    rounding = 1e-5 * abs(level)
+    above = ordered[np.searchsorted(ordered, level + rounding, "right") :]
     if len(above) < _LEAST_SHARE * len(ordered):
-        return pixels
-    air = above[len(above) // 20]  # resampling leaves a rim between padding and air
+        return None
+    air = float(above[len(above) // 20])  # resampling leaves a rim between padding and air
     near = 0.04 * (_range_of(above)[1] - air)
-    if air - ordered[0] > 5 * near > 0 and _count_in(above, air, air + near) > len(above) / 8:
-        return np.maximum(pixels, pixels.dtype.type(air))
-    return np.maximum(pixels, pixels.dtype.type(above[0])) if padding == ordered[0] else pixels
+    is_background = air - level > 5 * near > 0 and _count_in(above, air, air + near) > len(above) / 8
+    is_one_value = _count_in(ordered, level - rounding, level + rounding) > 2 / 3 * np.searchsorted(ordered, air - near)
+    return air if is_background and is_one_value else None
 
 
 def find_bands(pixels: np.ndarray, windows: Sequence[Band] = ()) -> dict[str, Band]:

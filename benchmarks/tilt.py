@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 import memscan
 
-SHAPE, PEOPLE, STRANGERS, TILTS = (64, 96, 96), 24, 4, (0, 15, 30, 45, 90)
+SHAPE, PEOPLE, STRANGERS, TILTS = (64, 96, 96), 21, 4, (30, 45, 90)
 AXES = np.array([(0, 0, 1), (0, 1, 1), (1, -2, 3)])
 
 
@@ -59,6 +59,9 @@ def main() -> None:
     sources = {(name, f"{person}.npy") for person, name in enumerate(copies)}
     traced = [row for row in findings if (row["synthetic_volume"], row["reference_volume"]) in sources]
     print("Gaps:", [gap.code.value for gap in summary.gaps], "Seconds:", summary.timings["total"])
+    print(
+        "Canaries found:", {str(kind): f"{each.found} of {each.planted}" for kind, each in summary.sensitivity.items()}
+    )
     print(f"Findings that name a wrong volume, or one of {STRANGERS} strangers:", len(findings) - len(traced))
     print(f"| Tilt | Traced, of {len(AXES)} | Pictures flagged in each | Worst error of pose |\n|---|--:|--:|--:|")
     for tilt in TILTS:

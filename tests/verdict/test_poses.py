@@ -17,16 +17,16 @@ def test_a_pose_is_recovered_among_wrong_matches(seed):
     matrix, shift = Rotation.random(rng=rng).as_matrix() * [1, 1, -1 if mirrored else 1] / 1.5, rng.normal(0, 30, 3)
     own, wrong = squares(rng, 12), rng.permutation(12) < 5
     other = np.where(wrong[:, None, None], squares(rng, 12), own @ matrix.T + shift + rng.normal(0, 0.1, own.shape))
-    pose = fit_pose(own, other)
+    pose = fit_pose(own, other, np.ones(12))
     np.testing.assert_allclose(pose.matrix[:, :3], matrix, atol=0.02)
     assert (pose.agrees.tolist(), pose.independent) == ((~wrong).tolist(), FEWEST_INDEPENDENT)
     assert (pose.in_words()["mirrored"], pose.in_words()["zoom"]) == (mirrored, pytest.approx(1.5, abs=0.03))
 
 
 def test_slices_add_up_only_in_order_and_if_they_are_no_neighbours():
-    def stack(*depths):
-        return SQUARE + np.array(depths)[:, None, None] * [0, 0, 1]
+    def pose(own, other):
+        return fit_pose(*(SQUARE + np.array(each)[:, None, None] * [0, 0, 1] for each in (own, other)), np.ones(3))
 
-    assert fit_pose(stack(0, 20, 40), stack(50, 30, 10)).independent == FEWEST_INDEPENDENT
-    assert fit_pose(stack(0, 20, 40), stack(0, 40, 10)).independent < FEWEST_INDEPENDENT
-    assert fit_pose(stack(0, 1, 2, 3), stack(5, 6, 7, 8)) is None
+    assert pose([0, 20, 40], [50, 30, 10]).independent == FEWEST_INDEPENDENT
+    assert pose([0, 20, 40], [0, 40, 10]).independent < FEWEST_INDEPENDENT
+    assert pose([0, 1, 2], [5, 6, 7]) is None

@@ -8,12 +8,14 @@ import polars as pl
 
 from memscan.core import schemas
 from memscan.core.schemas import ALIGNMENT_COLUMNS, POSE_COLUMNS, Evidence
+from memscan.similarity.agreement import fisher_z
 from memscan.verdict.decide import flagged_pairs, judge_candidates
 from memscan.verdict.findings import Findings
 from memscan.verdict.poses import FEWEST_INDEPENDENT, Pose, fit_pose
 
 VOLUME_PAIR = ("synthetic_volume", "reference_volume")
 _SQUARE = np.array([[0.3, 0.3], [0.7, 0.3], [0.3, 0.7], [0.7, 0.7]])  # where in a slice its match is sampled
+_LEAST_AGREEMENT = 0.2  # that a match is weighed by
 _IN_VOLUME = pl.col("volume").is_not_null() & pl.col("placement").is_not_null()
 _POSES = {name: schemas.VOLUMES[name] for name in (*VOLUME_PAIR, *schemas.VOLUME_POSE)}
 
@@ -31,7 +33,7 @@ def match_volumes(findings: Findings, rows: pl.DataFrame) -> VolumeMatches:
         return VolumeMatches(pl.DataFrame(schema=_POSES), None)
     matches = pl.concat(_matches(measured, findings).join(real, on="row") for measured in findings.release())
     poses, supported = [], [matches.clear()]
-    for names, own in matches.sort("score", "id", "row", descending=True).group_by(VOLUME_PAIR):
+    for names, own in matches.sort("plain_agreement", "id", "row", descending=True).group_by(VOLUME_PAIR):
         best = own.unique("id", keep="first", maintain_order=True)
         if pose := _pose_of(best):
             values = dict(zip(POSE_COLUMNS, pose.matrix.ravel().tolist(), strict=True)) | pose.in_words()
@@ -56,7 +58,7 @@ def _matches(measured: pl.DataFrame, findings: Findings) -> pl.DataFrame:
     slices = measured.filter(_IN_VOLUME).with_columns(planes_in_file=1)
     pairs = flagged_pairs(slices, judge_candidates(slices, findings.calibration), findings.calibration)
     own = slices.select("placement", "height", "width", synthetic_volume="volume")[pairs["number"]]
-    return pairs.select("id", "row", "score", "evidence", *ALIGNMENT_COLUMNS).hstack(own).drop_nulls()
+    return pairs.select("id", "row", "plain_agreement", "evidence", *ALIGNMENT_COLUMNS).hstack(own).drop_nulls()
 
 
 def _pose_of(matches: pl.DataFrame) -> Pose | None:
@@ -67,4 +69,6 @@ def _pose_of(matches: pl.DataFrame) -> Pose | None:
     matched = pixels @ matches.select(ALIGNMENT_COLUMNS).to_numpy().reshape(-1, 2, 3).swapaxes(1, 2)
     matched = np.concatenate([matched, pixels[..., 2:]], axis=2)
     own, other = (np.reshape(matches[name].to_list(), (-1, 3, 3)) for name in ("placement", "reference_placement"))
-    return fit_pose(pixels @ own, matched @ other)
+    # Two planes that only cross also match, along that line, and must not outvote two that coincide.
+    weights = fisher_z(matches["plain_agreement"].to_numpy().clip(_LEAST_AGREEMENT)) ** 3
+    return fit_pose(pixels @ own, matched @ other, weights)

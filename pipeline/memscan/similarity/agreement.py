@@ -95,6 +95,10 @@ def anatomy_extent(windows: Windows) -> float:
     return float(_anatomy(windows.reference_energy).mean())
 
 
+def extent_of(plane: Plane) -> float:
+    return anatomy_extent(compare_windows(plane, plane, Alignment(np.eye(3), 1.0, 1.0)))
+
+
 def anatomy_share(windows: Windows, region: Region) -> float:
     weights = _weights(windows)
     return float(weights[region.windows].sum() / max(weights.sum(), 1e-6))

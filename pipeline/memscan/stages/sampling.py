@@ -47,5 +47,8 @@ def fit_to_release(context: Context | None, sample: pl.DataFrame) -> tuple[Conte
 
 
 def _sample(store: Store, options: dict[str, Any], unit: bytes, isolated: bool) -> bytes:
-    planes = release_queries(read_unit(store, Unit.unpack(unit), **options, isolated=isolated))
+    items = enumerate(read_unit(store, Unit.unpack(unit), **options, isolated=isolated), 1)
+    # A volume's first slices are nearly empty. Its own slices are about a third of its pictures.
+    spread = (item for n, item in items if not item.extra_view and n % max(item.frames // (3 * _PLANES), 1) == 0)
+    planes = release_queries(spread)
     return to_parquet(qualities(islice(planes, _PLANES)), QUALITIES)

@@ -68,7 +68,15 @@ class RealImages:
 
     def spread(self, count: int) -> np.ndarray:
         """Up to `count` rows that are not tiles, of as many people as there are."""
-        return self.whole[spread_over_people(self.people[self.whole], self.digests[self.whole], count)]
+        rows = self.fair_rows(count)
+        return rows[spread_over_people(self.people[rows], self.digests[rows], count)]
+
+    def fair_rows(self, count: int) -> np.ndarray:
+        """The rows that are not tiles, but of a person's slices only their share of `count`."""
+        slices = self.whole[self.in_volume[self.whole]]
+        share = -(-count // self.person_count) * len(np.unique(self.people[slices]))
+        chosen = slices[spread_over_people(self.people[slices], self.digests[slices], share)]
+        return np.concatenate([self.whole[~self.in_volume[self.whole]], chosen])
 
     def rows_of(self, person: int) -> np.ndarray:
         return np.flatnonzero(self.people == person)

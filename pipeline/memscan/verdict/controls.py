@@ -13,12 +13,12 @@ import polars as pl
 
 from memscan.core.schemas import Category
 from memscan.similarity import perturb
-from memscan.similarity.agreement import agreement, compare_windows
+from memscan.similarity.agreement import agreement, compare_windows, extent_of
 from memscan.similarity.alignment import Alignment
 from memscan.similarity.detail import Quality, imitate
 from memscan.similarity.planes import Plane, resize
 from memscan.verdict.calibration import MIN_SUBJECTS
-from memscan.verdict.context import VOLUME_PLANES, Context, Query, spread_over_people
+from memscan.verdict.context import VOLUME_PLANES, Context, Query, RealImages
 
 STRANGER, RECOLLECTION = "stranger", "recollection"  # the other kinds are the three categories
 REGION_SIDES = (0.15, 0.2, 0.25, 0.35)  # of the image's shorter side
@@ -27,6 +27,7 @@ _MIXED_IN = 8  # other people in a recollection
 _STRANGERS_PER_CANARY = 4  # the least number; a small set is used several times, changed anew each time
 _FEWEST_OF_A_DETAIL, _MOST_STRANGERS = 80, 30_000
 _AS_IT_IS = Quality(1.0, math.inf, 0.0)
+_SLICES_PER_SOURCE = 3
 _SELF_AGREEMENT = 0.5  # a plane that agrees with itself less than this shows too little to be matched by texture
 
 
@@ -118,8 +119,8 @@ def _canaries(context: Context, release: pl.DataFrame) -> list[Control]:
     if settings.partial and settings.verify:
         kinds += [(Category.PARTIAL, side) for side in REGION_SIDES] * (settings.canaries // 2)
     # From the far end of the order that the fit and the strangers draw from.
-    whole = context.reference.whole
-    rows = whole[spread_over_people(people[whole], -context.reference.digests[whole], len(kinds))]
+    rows = _canary_sources(context.reference, len(kinds))
+    rows = rows[np.argsort(context.reference.digests[rows], kind="stable")][::-1][: len(kinds)]
     rng, planned = perturb.stream(settings.seed, "canary plan"), []
     for number, (kind, grade) in enumerate(kinds):
         source = int(rows[number] if number < len(rows) else rng.choice(rows))
@@ -130,6 +131,17 @@ def _canaries(context: Context, release: pl.DataFrame) -> list[Control]:
             *quality, planes = release.select(*Quality._fields, "planes_in_file").row(int(rng.integers(len(release))))
             planned.append(Control(0, str(kind), grade, source, False, others, Quality(*quality), planes))
     return planned
+
+
+def _canary_sources(real: RealImages, count: int) -> np.ndarray:
+    """Of a volume, its fuller slices: a copy of it, or of a piece, is found by those whatever its edges show."""
+    rows = real.fair_rows(_SLICES_PER_SOURCE * count)
+    slices = rows[real.in_volume[rows]]
+    images, chosen = real.index.images(slices.tolist()), [rows[~real.in_volume[rows]]]
+    for person in np.unique(real.people[slices]):
+        own = sorted(slices[real.people[slices] == person], key=lambda row: -extent_of(images[row].plane))
+        chosen.append(np.array(own[: -(-len(own) // _SLICES_PER_SOURCE)]))
+    return np.concatenate(chosen)
 
 
 def _is_empty(plane: Plane) -> bool:

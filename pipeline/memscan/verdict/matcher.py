@@ -52,6 +52,10 @@ class Matcher:
                 self.alignments[row] = align_any_flip(self.image, self.references[row])
         return self.alignments[row]
 
+    def in_volume(self, row: int) -> bool:
+        """Whether the plane or this row is a slice."""
+        return self.query.in_volume or bool(self.context.reference.in_volume[row])
+
     def whole(self, row: int, start: Alignment | None = None) -> WholeMatch:
         """The best match of the whole plane so far, after trying `start` too."""
         if start or row not in self.wholes:

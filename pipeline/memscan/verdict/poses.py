@@ -28,8 +28,8 @@ class Pose(NamedTuple):
         return {"mirrored": mirrored, "rotation_degrees": float(degrees), "zoom": float(sizes.prod() ** (-1 / 3))}
 
 
-def fit_pose(own: np.ndarray, other: np.ndarray) -> Pose | None:
-    """Both are M×4×3: the corners of a square in each match, in each volume's space. The strongest comes first.
+def fit_pose(own: np.ndarray, other: np.ndarray, weights: np.ndarray) -> Pose | None:
+    """Both are M×4×3: the corners of a square in each match, in each volume's space. The weightiest comes first.
 
     None unless two of them, in different planes, agree.
     """
@@ -39,7 +39,7 @@ def fit_pose(own: np.ndarray, other: np.ndarray) -> Pose | None:
     points = np.concatenate([own, np.ones((*own.shape[:2], 1))], axis=2)
 
     def fitted(chosen: np.ndarray) -> np.ndarray:
-        weighted = frames[chosen] * np.array([1, 1, _ACROSS_WEIGHT])[:, None]
+        weighted = frames[chosen] * np.array([1, 1, _ACROSS_WEIGHT])[:, None] * weights[chosen, None, None] ** 0.5
         equations = np.einsum("mdi,mpj->mpdij", weighted, points[chosen]).reshape(-1, 12)
         targets = np.einsum("mdi,mpi->mpd", weighted, other[chosen]).ravel()
         return np.linalg.lstsq(equations, targets)[0].reshape(3, 4)
@@ -50,7 +50,7 @@ def fit_pose(own: np.ndarray, other: np.ndarray) -> Pose | None:
         return (misses < (_ALONG, _ALONG, _ACROSS)).all(axis=1) & (sizes[0] < _MOST_STRETCH * sizes[2])
 
     proposals = (fitted(np.array(two)) for two in combinations(_independent(own, _TRIED), 2))
-    agrees = max(map(agreeing, proposals), key=np.count_nonzero, default=np.zeros(len(own), bool))
+    agrees = max(map(agreeing, proposals), key=weights.dot, default=np.zeros(len(own), bool))
     for _ in range(2):  # the second fit has the matches that the first drew in
         if len(_independent(own[agrees], 2)) < 2:
             return None

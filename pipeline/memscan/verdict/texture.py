@@ -35,7 +35,7 @@ class TextureSearch:
             agreement = discount_whole(matcher, row, agreement)
         # Chance reaches further where the median rests on fewer independent windows.
         windows = min(1.0, _FULL_PITCH / max(matcher.image.plane.pitch, matcher.references[row].plane.pitch))
-        if matcher.query.in_volume:  # its edge slices are little but an outline, which strangers share
+        if matcher.in_volume(row):  # its edge slices are little but an outline, which strangers share
             windows *= min(1.0, anatomy_extent(match.windows) / AMPLE_EXTENT)
         self.agreements[row] = math.tanh(fisher_z(agreement) * windows**0.5)
         return self.agreements[row] >= self.screen

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from memscan.search.shard import FLIPS, IMAGE
-from memscan.similarity.agreement import agreement, anatomy_share, best_region, compare_windows, deviation
+from memscan.similarity.agreement import agreement, anatomy_share, best_region, compare_windows, deviation, extent_of
 from memscan.similarity.alignment import Alignment, flip_pose, prepare, refine
 from memscan.similarity.pair import align_flipped
 from memscan.verdict.aligned_shape import align_reframed, aligned_margins, shape_outside
@@ -17,7 +17,7 @@ from memscan.verdict.measurements import MOSTLY_AGREES
 from memscan.verdict.pairs import alignment_columns, window_columns
 from memscan.verdict.regions import RegionSearch
 from memscan.verdict.retrieval import Candidates
-from memscan.verdict.texture import PATIENCE, TextureSearch
+from memscan.verdict.texture import AMPLE_EXTENT, PATIENCE, TextureSearch
 
 Row = dict[str, Any]
 
@@ -79,6 +79,7 @@ def _measure(matcher: Matcher) -> Row:
     for band, found in matcher.candidates.shapes.items():
         count = max(_SHAPES_KEPT, int(np.count_nonzero(found.margins >= screen[band])))
         measures[band] = dict(zip(found.rows[:count].tolist(), found.margins[:count].tolist(), strict=True))
+    _discount_edge_slices(matcher, [measures[name] for name in ("aligned", *matcher.candidates.shapes)])
 
     rows = dict.fromkeys([*(row for values in measures.values() for row in values), *regions.examined])
     promise = {row: max(values.get(row, 0) / screen[name] for name, values in measures.items()) for row in rows}
@@ -99,6 +100,14 @@ def _measure(matcher: Matcher) -> Row:
         ],
         "pairs": [_pair(matcher, regions, row) | {"embedding_similarity": cosines[row]} for row in kept],
     }
+
+
+def _discount_edge_slices(matcher: Matcher, margins: list[dict[int, float]]) -> None:
+    """Among so many slices, some speck at a volume's edge has the very shape of a stranger's."""
+    if slices := [(values, row) for values in margins for row in values if matcher.in_volume(row)]:
+        share = min(1.0, extent_of(matcher.image.plane) / AMPLE_EXTENT)
+        for values, row in slices:
+            values[row] *= share
 
 
 def _align_as_framed(matcher: Matcher, row: int) -> None:

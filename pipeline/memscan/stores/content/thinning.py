@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 _SIDE = 176  # pixels: about the size at which a scan compares images
-_ALIKE = 0.75  # the correlation of fine detail from which one slice stands for another, far above what is flagged
+_ALIKE = 0.8  # the correlation of fine detail from which one slice stands for another, far above what is flagged
 # A slice stands for one neighbour on each side for each this many pixels of its side. So a small one stands for none:
 # it has too little detail for a neighbour's likeness to be told from chance.
 _PIXELS_PER_STEP = 80

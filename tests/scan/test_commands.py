@@ -66,6 +66,13 @@ def test_a_dry_run_counts_and_writes_nothing(reference, release, tmp_path):
     assert "GPU memory: 1.6 GB on each of 1 GPU" in text and not (tmp_path / "out").exists()
 
 
+def test_a_dry_run_tells_what_tiles_would_cost(tmp_path):
+    for name, side in (("large", 2048), ("small", 256)):
+        Image.effect_noise((side, side), 40).save(tmp_path / f"{name}.png")
+    stores = ("--reference", tmp_path / "large.png", "--synthetic", tmp_path / "small.png", "--out", tmp_path / "out")
+    assert "Tiles of large reference images: up to 16\n" in run("scan", *stores, "--dry-run")
+
+
 def test_compare_explains_a_pair(reference, release, tmp_path):
     for kind in ("exact", "near", "partial", "unrelated"):
         figures = json.loads(run("compare", release / f"{kind}00.png", reference / "p00.png", "--json"))

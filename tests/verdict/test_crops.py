@@ -89,4 +89,5 @@ def test_an_image_without_the_tiles_that_a_release_calls_for_is_counted():
     assert len(list(tiles)) == 4 and served is None, "there is room for the coarser level alone"
     sides = [1100, 1100, 1100, 300]
     table = pl.DataFrame({"status": "scored", "height": sides, "width": sides, "tiled_for": [None, 256, 128, None]})
+    table = table.with_columns(part=pl.lit(None, pl.String))
     assert [too_coarse([table], crop) for crop in (1024, 256, 128)] == [0, 1, 2]

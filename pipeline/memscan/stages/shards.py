@@ -21,10 +21,10 @@ from memscan.search.sharded import Call, ShardedIndex, shard_bounds
 from memscan.stages.capacity import Need, await_gpus, obtain
 from memscan.stages.resources import SEARCH_GPU, count_gpus, cpu_nodes, device_of, living_nodes
 
-ROWS_PER_SHARD = 20_000
+ROWS_PER_SHARD, _MOST_ROWS_PER_SHARD = 20_000, 100_000
 # They take no CPU slot, since each works only while a task that holds one waits for it.
 _LASTING = {"num_cpus": 0, "max_restarts": 8, "max_task_retries": 8, "scheduling_strategy": "SPREAD"}
-_ON_GPU = ("nearest", "vectors")  # the methods that a GPU can serve
+_ON_GPU = ("nearest", "nearest_regions", "vectors")  # the methods that a GPU can serve
 _SLOWEST_ANSWER_MINUTES = 30  # of a shard that must first load its rows, besides any wait for a node
 _NODE_LABEL, _MARKET_LABEL = "ray.io/node-id", "ray.io/market-type"
 
@@ -67,7 +67,7 @@ def running_shards(
 ) -> Iterator[dict[str, ShardedIndex]]:
     """An actor for each shard of the reference, with that of the holdout, and one on each GPU for their vectors."""
     rows, gpus = sum(layout.rows for layout in layouts.values()), count_gpus(settings)
-    count = settings.shards or max(math.ceil(rows / ROWS_PER_SHARD), len(cpu_nodes()), gpus)
+    count = settings.shards or max(math.ceil(rows / _rows_per_shard()), len(cpu_nodes()), gpus)
     bounds = {side: shard_bounds(layout.rows, count) for side, layout in layouts.items()}
     spans: Spans = {
         (side, shard): (layout, first, end)
@@ -89,6 +89,14 @@ def running_shards(
     finally:
         for actor in on_cpu + on_gpu:
             ray.kill(actor)
+
+
+def _rows_per_shard() -> float:
+    """As many as half of the smallest node holds, since each further shard adds to the cost of every search."""
+    memory = min(
+        (node["Resources"].get("memory", 0) for node in living_nodes() if "CPU" in node["Resources"]), default=0
+    )
+    return min(max(memory / 2 / BYTES_PER_ROW, ROWS_PER_SHARD), _MOST_ROWS_PER_SHARD)
 
 
 def _start(spans: Spans, actors: int, device: str, **options: Any) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +24,7 @@ class Survey:
     subjects: int
     formats: dict[str, int]  # entries of each format, most common first
     statuses: dict[str, int]
+    sizes: dict[tuple[int, ...], float]  # scored images of each height and width
     estimated: bool  # False if everything was read, so that the counts are exact
     read_seconds: float  # to read and decode it all on one core
 
@@ -33,6 +34,7 @@ def survey(store: Store, listing: Listing, **options: Any) -> Survey:
     formats: Counter[str] = Counter()
     statuses: Counter[str] = Counter()
     subjects: Counter[str] = Counter()
+    sizes: dict[tuple[int, ...], float] = defaultdict(float)
     estimated, seconds, unseen = False, 0.0, 0.0
     for shards in (False, True):
         units, files, size = _sample(listing, shards)
@@ -46,6 +48,8 @@ def survey(store: Store, listing: Listing, **options: Any) -> Survey:
         started, entries = time.perf_counter(), set()
         for item in (item for unit in units for item in read_unit(store, unit, **options)):
             statuses[item.status.value] += scale  # type: ignore[assignment]
+            if item.pixels is not None:
+                sizes[item.pixels.shape[:2]] += scale
             if item.entry not in entries:
                 entries.add(item.entry)
                 formats[item.format] += scale  # type: ignore[assignment]
@@ -61,6 +65,7 @@ def survey(store: Store, listing: Listing, **options: Any) -> Survey:
         subjects=len(subjects) + round(unseen),
         formats={name: round(count) for name, count in formats.most_common()},
         statuses={name: round(count) for name, count in statuses.most_common()},
+        sizes=dict(sizes),
         estimated=estimated,
         read_seconds=seconds,
     )

@@ -25,7 +25,7 @@ from memscan.similarity.tiles import TILE
 from memscan.storage.location import Location
 from memscan.stores import Item
 from memscan.stores.items import CUTS
-from memscan.verdict.context import one_for_each_person, spread_over_people
+from memscan.verdict.context import fair_share, one_for_each_person, spread_over_people
 
 _PART_ROWS = 512
 _NONE = np.zeros(0, np.int64)
@@ -69,10 +69,12 @@ def choose_samples(layouts: Mapping[str, Layout]) -> Iterator[dict[str, Any]]:
         whole, tiles = (order[facts[side]["is_tile"][order] == kind] for kind in (False, True))
         # Some tiles too, or a release of tiles would look like another kind of image.
         viewed = np.concatenate([tiles[: min(FIT_IMAGES // 4, len(whole))], whole])[:FIT_IMAGES]
+        count = max(round(share * len(whole)), 1)
+        shaped = fair_share(whole, facts[side]["people"], facts[side]["digests"], facts[side]["in_volume"], count)
         chosen = {
             "viewed": viewed if side == "reference" else _NONE,
             "patched": order[: max(FIT_IMAGES, sampled_rows(layout.rows))] if side == "reference" else _NONE,
-            "shaped": whole[: max(round(share * len(whole)), 1)],
+            "shaped": shaped[:count],
         }
         for part, rows in layout.parts.items():
             own = {name: each[(each >= first) & (each < first + rows)] - first for name, each in chosen.items()}

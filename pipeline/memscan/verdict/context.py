@@ -73,10 +73,7 @@ class RealImages:
 
     def fair_rows(self, count: int) -> np.ndarray:
         """The rows that are not tiles, but of a person's slices only their share of `count`."""
-        slices = self.whole[self.in_volume[self.whole]]
-        share = -(-count // self.person_count) * len(np.unique(self.people[slices]))
-        chosen = slices[spread_over_people(self.people[slices], self.digests[slices], share)]
-        return np.concatenate([self.whole[~self.in_volume[self.whole]], chosen])
+        return fair_share(self.whole, self.people, self.digests, self.in_volume, count)
 
     def rows_of(self, person: int) -> np.ndarray:
         return np.flatnonzero(self.people == person)
@@ -131,6 +128,17 @@ def spread_over_people(people: np.ndarray, digests: np.ndarray, count: int) -> n
     turn = np.empty(len(order), np.int64)
     turn[by_person] = np.arange(len(order)) - np.searchsorted(grouped, grouped)
     return order[np.argsort(turn, kind="stable")[:count]]
+
+
+def fair_share(
+    rows: np.ndarray, people: np.ndarray, digests: np.ndarray, in_volume: np.ndarray, count: int
+) -> np.ndarray:
+    """`rows` in their order, less each person's slices beyond their share of `count`: a few volumes are no crowd."""
+    slices = rows[in_volume[rows]]
+    if not len(slices):
+        return rows
+    share = max(count // (people.max() + 1), 1) * len(np.unique(people[slices]))
+    return rows[~in_volume[rows] | np.isin(rows, slices[spread_over_people(people[slices], digests[slices], share)])]
 
 
 def one_for_each_person(people: np.ndarray, digests: np.ndarray) -> np.ndarray:

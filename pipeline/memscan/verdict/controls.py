@@ -135,7 +135,7 @@ def _canaries(context: Context, release: pl.DataFrame) -> list[Control]:
 
 def _canary_sources(real: RealImages, count: int) -> np.ndarray:
     """Of a volume, its fuller slices: a copy of it, or of a piece, is found by those whatever its edges show."""
-    rows = real.fair_rows(_SLICES_PER_SOURCE * count)
+    rows = real.fair_rows(_SLICES_PER_SOURCE * real.person_count * max(count // real.person_count, 1))
     slices = rows[real.in_volume[rows]]
     images, chosen = real.index.images(slices.tolist()), [rows[~real.in_volume[rows]]]
     for person in np.unique(real.people[slices]):

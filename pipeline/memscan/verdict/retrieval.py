@@ -13,12 +13,13 @@ from memscan.similarity.alignment import prepare
 from memscan.similarity.detail import sharpness
 from memscan.similarity.planes import Plane
 from memscan.verdict.calibration import screens
-from memscan.verdict.context import Context, Query
+from memscan.verdict.context import Context, Query, RealImages
 from memscan.verdict.dismissal import NO_CUTS, Leads, fit_cuts, is_sharp_enough, leads_of
 from memscan.verdict.margins import Margins, score_spread, shape_margins
 
 LISTED = 32  # image vectors retrieved; all but the first few are looked at only if those match
 _KEYPOINT_MATCHES = 5
+_MORE_FOR_VOLUMES, _SLICES_PER_KEYPOINT = 4, 2  # times as many are fetched, and this many of one person are kept
 _CLOSEST_PEOPLE = 12
 _ROUNDING = 1e-5
 _CUT_STRANGERS = 200
@@ -93,11 +94,26 @@ def _votes(context: Context, planes: Sequence[Plane], without: list[np.ndarray |
         return [NO_VOTES] * len(planes)
     keypoints = [query_keypoints(prepare(plane)) for plane in planes]
     descriptors = [context.heads.region(each.patches) for each in keypoints]
-    matches = context.reference.index.nearest_regions(context.codebook, descriptors, _KEYPOINT_MATCHES, without)
+    reference, count = context.reference, _KEYPOINT_MATCHES
+    if has_volumes := reference.in_volume.any():
+        count *= _MORE_FOR_VOLUMES
+    matches = reference.index.nearest_regions(context.codebook, descriptors, count, without)
+    if has_volumes:
+        matches = [_without_neighbours(reference, *each) for each in matches]
     return [
         gather_votes(own.frames, similarities, rows, frames.astype(np.float32), context.reference.people[rows])
         for own, (similarities, rows, frames) in zip(keypoints, matches, strict=True)
     ]
+
+
+def _without_neighbours(reference: RealImages, *matches: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Of each keypoint's similarities, rows and frames, the best few. One volume's slices could fill them all."""
+    rows = matches[1]
+    people = reference.people[rows]
+    earlier = np.tril(people[:, :, None] == people[:, None, :], -1).sum(axis=2)
+    spare = reference.in_volume[rows] & (earlier >= _SLICES_PER_KEYPOINT)
+    kept = np.sort(np.argsort(spare, axis=1, kind="stable")[:, :_KEYPOINT_MATCHES], axis=1)
+    return tuple(each[np.arange(len(rows))[:, None], kept] for each in matches)
 
 
 def _closest_people(context: Context, described: Mapping[str, np.ndarray]) -> list[np.ndarray]:

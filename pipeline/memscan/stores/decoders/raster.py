@@ -18,7 +18,6 @@ from memscan.stores.decoders.pixels import (
     Decoded,
     Expected,
     Extra,
-    Picture,
     RefusedError,
     check_size,
     numeric,
@@ -53,11 +52,6 @@ def open_image(kind: str, data: bytes, options: ReadOptions) -> Iterator[ImageFi
 
 
 def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
-    if kind == "png":
-        from memscan.stores.decoders.plain_png import plain_png  # it loads numba
-
-        if (pixels := plain_png(data, options.max_pixels)) is not None:
-            return Decoded(kind, [Picture(pixels)], extras=_extras(kind, {}, data, 1) if options.ships else [])
     with open_image(kind, data, options) as image:
         count = getattr(image, "n_frames", 1)
         check_size((count, *image.size), options)
@@ -66,7 +60,7 @@ def decode(kind: str, data: bytes, options: ReadOptions) -> Decoded:
         if kind == "gif" and not data.rstrip(b"\0").endswith(b";"):  # Pillow takes a cut between frames for the end
             raise RefusedError("a truncated gif file, or one with data after its end")
         images = from_frames(list(_frames(kind, image, data, count, options)), options, may_be_batch=True)
-        return Decoded(kind, images, extras=_extras(kind, image.info, data, count) if options.ships else [])
+        return Decoded(kind, images, extras=_extras(kind, image, data, count) if options.ships else [])
 
 
 def _frames(
@@ -84,7 +78,7 @@ def _frames(
         yield upright(_deep_png(data) if deep else _frame(image), _orientation(image))
 
 
-def _extras(kind: str, info: dict, data: bytes, count: int) -> list[Extra]:
+def _extras(kind: str, image: Image.Image, data: bytes, count: int) -> list[Extra]:
     extras, end = segments.walk(kind, data)
     for _ in range(count - 1 if kind == "jpeg" else 0):  # an MPO file is one JPEG after another
         if (start := data.find(b"\xff\xd8\xff", end)) >= 0:
@@ -92,7 +86,7 @@ def _extras(kind: str, info: dict, data: bytes, count: int) -> list[Extra]:
             more, end = segments.walk(kind, data, start)
             extras += more
     if kind == "avif":  # these lie among its pixels' boxes
-        extras += [Extra(place, info.get(key, b""), expected) for key, place, expected in _AVIF_EXTRAS]
+        extras += [Extra(place, image.info.get(key, b""), expected) for key, place, expected in _AVIF_EXTRAS]
     return [*extras, Extra(AFTER_THE_END, data[end:])] if end < len(data) else extras
 
 

@@ -8,6 +8,7 @@ from memscan.reference.items import DECODED, decode, to_arrow
 from memscan.reference.subjects import Subjects
 from memscan.stores import open_store, read_unit
 from memscan.stores.series import find_series, series_units
+from support.audits import phantoms
 from support.files import dicom, picture, tar, write
 from support.volumes import head, series
 
@@ -103,3 +104,9 @@ def test_a_mosaic_is_unpacked_without_its_private_count(read_one, count):
 )
 def test_a_frame_is_also_shown_with_square_pixels(read_one, tags, shapes):
     assert [item.pixels.shape for item in read_one(dicom(STACK[0], **tags))] == shapes
+
+
+def test_each_row_of_a_batch_is_a_subject_of_its_own(read_all, tmp_path):
+    np.save(tmp_path / "people.npy", phantoms(0, 8))
+    table = table_of(read_all(tmp_path))
+    assert len(set(Subjects(lambda: [table]).numbers())) == 8

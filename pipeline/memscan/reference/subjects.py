@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from memscan.core.schemas import ROW_NAME
 from memscan.reference.volumes import with_volumes
 from memscan.stores.series import find_series
 
@@ -20,14 +21,15 @@ class Subjects:
     placeholder: bool = True  # whether a PatientID that every DICOM file shares may be taken for one
 
     def tables(self) -> Iterator[pl.DataFrame]:
-        """Adds `volume`, and whether the subject is `named` by an id. If not, it is a study, a series or a file."""
+        """Adds `volume`, and whether the subject is `named` by an id. If not, it is a study, series, row or file."""
         for table in self.read():
             table = with_volumes(table, self._series)
             named = (pl.col("subject_source") != "file") & ~(_BY_HEADER & bool(self._studies))
             study = pl.col("entry").replace_strict(self._studies, default=None, return_dtype=pl.String)
             series = pl.when(pl.col("entry").is_in(self._series["entry"].implode())).then("volume")
+            row = pl.when(pl.col("row").is_not_null()).then(pl.format(ROW_NAME, "entry", "row"))
             yield table.with_columns(
-                subject=pl.when(named).then("subject").otherwise(pl.coalesce(study, series, "entry")), named=named
+                subject=pl.when(named).then("subject").otherwise(pl.coalesce(study, series, row, "entry")), named=named
             )
 
     def rows(self, *columns: str) -> pl.DataFrame:

@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 NEWEST := .venv-newest
+KUBERNETES := $(CURDIR)/.tools-kubernetes
 PINS := infra/requirements.txt
 INSTALL := install --disable-pip-version-check --quiet --editable ".[dev]"
 
-.PHONY: install demo test test-newest lint
+.PHONY: install demo test test-newest test-deployment lint
 
 install: .venv/installed
 
@@ -19,6 +20,12 @@ test-newest:
 	$(PYTHON) -m venv $(NEWEST)
 	$(NEWEST)/bin/pip $(INSTALL) --upgrade --upgrade-strategy eager
 	$(NEWEST)/bin/pytest
+
+# What CI has no time for: each way to install, the image, a Kubernetes API server and longer runs on a cluster.
+# It needs root, micromamba, Debian's buildah and mmdebstrap, and 40 GB of disk.
+test-deployment: install
+	[ -d $(KUBERNETES) ] || micromamba create -y -q -p $(KUBERNETES) -c conda-forge etcd kubernetes-server kubernetes-client
+	PATH="$$PATH:$(KUBERNETES)/bin" PYTHON=$(PYTHON) $(BIN)/pytest tests/deployment
 
 lint: install
 	$(BIN)/ruff check .

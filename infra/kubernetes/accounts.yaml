@@ -19,11 +19,11 @@ metadata: {name: memscan-launcher, namespace: memscan}
 rules:
   - apiGroups: [ray.io]
     resources: [rayjobs]
-    verbs: [create, get, list, watch]
+    verbs: [create]  # a rule can't limit this by name: the policy below does
   - apiGroups: [ray.io]
     resources: [rayjobs]
     resourceNames: [memscan-schedule]
-    verbs: [delete]
+    verbs: [get, list, watch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -31,3 +31,34 @@ metadata: {name: memscan-launcher, namespace: memscan}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: memscan-launcher}
 subjects:
   - {kind: ServiceAccount, name: memscan-launcher, namespace: memscan}
+---
+# Without it, the launcher could create a RayJob that runs as the builder, and so rewrite the index.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: memscan-launcher}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [ray.io], apiVersions: ["*"], resources: [rayjobs], operations: [CREATE]}
+  matchConditions:
+    - name: by-the-launcher
+      expression: request.userInfo.username == 'system:serviceaccount:memscan:memscan-launcher'
+  variables:
+    - name: pods
+      expression: >-
+        [object.spec.submitterPodTemplate.spec, object.spec.rayClusterSpec.headGroupSpec.template.spec]
+        + object.spec.rayClusterSpec.workerGroupSpecs.map(group, group.template.spec)
+  validations:
+    - expression: object.metadata.name == 'memscan-schedule'
+      message: the launcher may create only the RayJob memscan-schedule
+    - expression: >-
+        variables.pods.all(pod, !has(pod.serviceAccount)
+        && (!has(pod.serviceAccountName) || pod.serviceAccountName == 'memscan-job'))
+      message: the launcher's RayJob may run only as memscan-job
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: memscan-launcher}
+spec:
+  policyName: memscan-launcher
+  validationActions: [Deny]

@@ -1,11 +1,14 @@
-"""Jobs submitted to a real Ray head, with their data on a real S3 server.
+"""Jobs submitted to a Ray cluster that scales from no workers, with their data on a real S3 server.
 
 Scans are slow, so the schedule's first run is a fixture, and later runs start from copies of what it wrote.
 """
 
 import io
 import json
+import subprocess
+import sys
 from dataclasses import dataclass
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,7 +17,9 @@ import numpy as np
 import polars as pl
 import pytest
 import yaml
+from ray.dashboard.consts import DEFAULT_JOB_START_TIMEOUT_SECONDS
 
+import memscan
 from memscan.core.errors import InputError, MemscanError
 from memscan.demo.phantoms import draw_phantom
 from memscan.release.folder import UNFINISHED_FILE
@@ -23,6 +28,8 @@ from memscan.schedule import plan, run_schedule
 from memscan.storage.location import Location
 from memscan.storage.lock import exclusive
 from memscan.stores import open_store
+from support.audits import QUICK, assert_same_tables
+from support.cluster import PRETENDING
 from support.s3 import make_bucket
 
 ROOT = Path(__file__).parents[2]
@@ -42,14 +49,14 @@ class Deployment:
         places = {name: self.inputs / name for name in ("releases", "index")}
         places |= {name: self.outputs / name for name in ("reports", "evidence")}
         lines = [f'{name} = "{place}"' for name, place in places.items()]
-        lines += ["[scan]", "canaries = 20", f'work = "{self.outputs / "work"}"']
+        lines += ["[scan]", "canaries = 20", 'device = "cpu"', "shards = 1", f'work = "{self.outputs / "work"}"']
         (self.folder / "settings.toml").write_text("\n".join(lines))
         return self.folder / "settings.toml"
 
-    def submit(self, head, webhook):
+    def submit(self, head, webhook, **more):
         environment = json.dumps({"env_vars": {"MEMSCAN_WEBHOOK_URL": webhook.url}})
         options = ("--working-dir", self.config.parent, "--runtime-env-json", environment)
-        return head.submit(*options, "--", "memscan", "schedule", "--config", "settings.toml")
+        return head.submit(*options, "--", "memscan", "schedule", "--config", "settings.toml", **more)
 
     def report(self, release):
         return next(report for name, report, _ in plan(self.config) if name == release)
@@ -64,6 +71,11 @@ class Deployment:
 def files(place):
     """Each file's size and ETag."""
     return {listed.file: listed[1:3] for listed in open_store(place).files()} if place.exists() else {}
+
+
+def measuring(work):
+    """Whether a scan has reached its main stage."""
+    return any("/measure/" in name for name in files(work))
 
 
 def copy(source, target):
@@ -94,29 +106,28 @@ def inputs(s3_server):
 
 
 @pytest.fixture(scope="module")
-def working_dir(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("job")
-    (folder / "settings.toml").write_text("canaries = 20")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def index(head, inputs, working_dir):
-    job = head.submit(
-        *("--working-dir", working_dir, "--", "memscan", "index", "--config", "settings.toml"),
-        *("--reference", str(inputs / "reference"), "--out", str(inputs / "index")),
-    )
-    assert job.returncode == 0, job.stdout
+def index(private_ray, inputs):
+    memscan.index(str(inputs / "reference"), str(inputs / "index"), **QUICK)
     return inputs / "index"
 
 
 @pytest.fixture(scope="module")
+def on_one_machine(inputs, index, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    memscan.scan(None, str(inputs / "releases/leaky"), folder, index=str(index), **QUICK)
+    return folder
+
+
+@pytest.fixture(scope="module")
 def first_run(head, inputs, index, receiver, tmp_path_factory):
-    """The release that comes first fails, since its report is damaged."""
+    """The release that comes first fails, since its report is damaged. A node is lost during the last."""
     deployment = Deployment(inputs, Location.of(make_bucket()), tmp_path_factory.mktemp("schedule"))
     (deployment.report("broken") / "summary.json").write_bytes(b"{")
     receiver.status, receiver.posts = 200, []
-    job = deployment.submit(head, receiver)
+    head.remove_workers()
+    last, work = deployment.report("leaky"), deployment.outputs / "work"
+    losing = partial(head.lose_a_node, when=lambda: last.exists() and measuring(work))
+    job = deployment.submit(head, receiver, meanwhile=losing)
     assert deployment.current().keys() == {"broken", "clean", "leaky"}, job.stdout
     return deployment, job, list(receiver.posts)
 
@@ -133,21 +144,44 @@ def audited(first_run, tmp_path):
     return deployment
 
 
-def test_ad_hoc_audit_with_memscan_shipped_by_the_runtime_environment(head, inputs, index, working_dir, s3_bucket):
+def audit(head, inputs, folder, out, settings, **more):
+    """With memscan shipped by the runtime environment."""
     environment = yaml.safe_load((ROOT / "jobs/runtime-env.yaml").read_text())
-    assert (ROOT / environment.pop("pip")).is_file()  # the head has these already
-    job = head.submit(
-        *("--runtime-env-json", json.dumps(environment), "--working-dir", working_dir),
-        *("--", "python", "-m", "memscan", "scan", "--config", "settings.toml", "--out", f"{s3_bucket}/report"),
-        *("--index", str(index), "--synthetic", str(inputs / "releases/leaky")),
+    assert (ROOT / environment.pop("pip")).is_file()  # the nodes have these already
+    (folder / "settings.toml").write_text(f"canaries = 20\n{settings}")
+    return head.submit(
+        *("--runtime-env-json", json.dumps(environment), "--working-dir", folder),
+        *("--", *PRETENDING, "scan", "--config", "settings.toml", "--out", str(out)),
+        *("--index", str(inputs / "index"), "--synthetic", str(inputs / "releases/leaky")),
+        **more,
     )
+
+
+def test_audit_waits_for_a_gpu_and_outlasts_a_lost_node(head, inputs, on_one_machine, tmp_path, s3_bucket):
+    out = Location.of(s3_bucket) / "report"
+    head.remove_workers()
+    job = audit(head, inputs, tmp_path, out, "gpus = 2\nwait_minutes = 0.01")
+    assert job.returncode != 0 and f"or raise wait_minutes (see {out}/failure.txt)" in job.stdout
+    assert b"minutes for {need.name}" in (out / "failure.txt").read_bytes()
+
+    losing = partial(head.lose_a_node, when=lambda: measuring(out) and len(head.shard_actors()) == 3)
+    job = audit(head, inputs, tmp_path, out, "gpus = 1\nshards = 2", meanwhile=losing)
     assert job.returncode == 0, job.stdout
-    report = open_report(f"{s3_bucket}/report")
+    assert job.seen == ["cpu", "cpu", "gpu"]  # the two shards, and the one actor that searches both on the GPU
+    assert f"Joining the Ray cluster at {head.gcs}" in job.stdout and "to add 1 GPU(s)" in job.stdout
+    assert_same_tables(out, on_one_machine)
+    report = open_report(out)
     assert report.summary.verdict == "findings"
     assert dict(report.pairs().select("synthetic_id", "reference_id").collect().rows()) == COPIES
-    assert not any(name.startswith(".") for name in files(report.location))
+    assert not any(name.startswith((".", "failure")) for name in files(report.location))
     progress = [line for line in job.stdout.split("\n") if " done in " in line]
     assert progress and all(line.isprintable() for line in progress)
+
+
+def test_schedule_waits_for_a_worker_and_outlasts_its_loss(first_run, on_one_machine):
+    deployment, job, _ = first_run
+    assert "to add a worker with a CPU" in job.stdout and job.seen == ["cpu"]
+    assert_same_tables(deployment.report("leaky"), on_one_machine)
 
 
 def test_schedule_audits_each_marked_release(first_run):
@@ -196,16 +230,31 @@ def test_second_run_does_nothing_twice(first_run, head, webhook):
     assert files(deployment.outputs) == before and webhook.posts == []
 
 
-def test_runtime_environment_carries_the_package_and_its_version(head):
+def test_runtime_environment_carries_the_package_and_a_path_of_one_node_is_refused(head, first_run):
     modules = yaml.safe_load((ROOT / "jobs/runtime-env.yaml").read_text())["py_modules"]
     script = (
         "import importlib.metadata, memscan; found = importlib.metadata.distribution('memscan');"
-        "print('SEEN', found.version, memscan.__file__, found.locate_file(''))"
+        "print('SEEN', found.version, memscan.__file__, found.locate_file(''));"
+        "from memscan.stages.cluster import Location, check_visible, ray;"
+        "ray.init(); check_visible([Location.of('/only on another machine')])"
     )
     job = head.submit("--runtime-env-json", json.dumps({"py_modules": modules}), "--", "python", "-c", script)
     _, seen, *paths = next(line for line in job.stdout.splitlines() if line.startswith("SEEN")).split()
-    assert seen == version("memscan")
+    assert seen == version("memscan") and "a node of the cluster can't see" in job.stdout
     assert [path.startswith(head.environment["RAY_TMPDIR"]) for path in paths] == [True, True]
+
+
+def test_a_cluster_left_by_ray_start_is_named_when_its_token_differs(head, inputs, tmp_path):
+    command = [sys.executable, "-m", "memscan", "index", "--reference", str(inputs / "reference"), "--out", tmp_path]
+    done = subprocess.run(command, env=head.environment | {"RAY_AUTH_TOKEN": "other"}, capture_output=True, text=True)
+    joining, refusal = done.stderr.splitlines()
+    assert done.returncode == 2 and "needs its own token" in refusal
+    assert all(part in joining and part in refusal for part in (head.gcs, "`ray start`", "RAY_ADDRESS=local"))
+
+
+def test_pip_gives_up_before_ray_gives_up_on_the_job():
+    limit = yaml.safe_load((ROOT / "jobs/runtime-env.yaml").read_text())["config"]["setup_timeout_seconds"]
+    assert 0.9 * DEFAULT_JOB_START_TIMEOUT_SECONDS < limit < DEFAULT_JOB_START_TIMEOUT_SECONDS
 
 
 def test_findings_alone_do_not_fail_a_run_and_a_lost_history_is_rebuilt(audited, webhook):

@@ -4,27 +4,20 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import polars as pl
 import psutil
 import pytest
 import ray
-from polars.testing import assert_frame_equal
 
 import memscan
 from memscan.core.errors import MemscanError
 from memscan.report.tables import Side
 from memscan.stages import scan as scan_stages
-from support.audits import QUICK, images, tables
+from support.audits import QUICK, assert_same_tables, images
 from support.files import encode, picture, write
 
 STAGES = "read_reference embed_reference fit describe_reference group_repeats measure"
-
-
-def assert_same_tables(folder, expected):
-    for table, other in zip(tables(folder), tables(expected), strict=True):
-        assert_frame_equal(table, other)
 
 
 def wait_for(scan, out, stage):
@@ -122,12 +115,3 @@ def test_rows_that_do_not_reconcile_stop_the_report(ids, cause):
     side.add(pl.DataFrame({"id": ids, "file": ids, "entry": ids, "status": "scored", "changed": False}), pl.lit(False))
     with pytest.raises(MemscanError, match=cause):
         side.reconcile()
-
-
-def test_a_cluster_that_loses_a_node_gives_the_tables_of_one_node(report, reference, release, tmp_path):
-    script = Path(__file__).with_name("several_nodes.py")
-    run = subprocess.run([sys.executable, script, reference, release, tmp_path], capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr[-3000:]
-    assert_same_tables(tmp_path / "report", report)
-    assert "lost a node with a shard" in run.stdout
-    assert "can't see" in run.stdout and "a GPU was asked for, but torch can't use one" in run.stdout

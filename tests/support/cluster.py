@@ -62,7 +62,6 @@ def _autoscaling(gcs, cpu_workers):
             "gcs_address": f"127.0.0.1:{gcs}",
             "disable_node_updaters": True,
             "disable_launch_config_check": True,
-            "launch_multiple": True,
         },
         "head_node_type": "ray.head.default",
         "available_node_types": types | {"ray.head.default": {"resources": {}, "node_config": {}, "max_workers": 0}},

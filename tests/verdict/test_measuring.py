@@ -9,7 +9,7 @@ import pytest
 
 from memscan.verdict.calibration import LEAST_TAILS, Calibration
 from memscan.verdict.decide import flagged_pairs, judge_candidates
-from memscan.verdict.dismissal import HIGHEST_CUTS, NO_CUTS, Leads, fit_cuts
+from memscan.verdict.dismissal import HIGHEST_CUTS, NO_CUTS, Cuts, Leads, fit_cuts
 from memscan.verdict.measurements import DETAILS, rows_of
 from memscan.verdict.membership import MembershipTest
 from memscan.verdict.retrieval import calibrate_cuts
@@ -110,10 +110,10 @@ def test_labels_that_everybody_shares_are_discounted_and_repeats_are_not(tmp_pat
     assert set(regions["id"]) == {"0", "1", "2"}
 
 
-def test_most_sharp_strangers_are_dismissed_and_no_copy_or_blurry_image_is(context, rng):
+def test_many_sharp_strangers_are_dismissed_and_no_copy_or_blurry_image_is(context, rng):
     cutting = replace(context, cuts=calibrate_cuts(context))
     strangers = measure(cutting, STRANGERS)
-    assert strangers["dismissed"].mean() > 0.6
+    assert strangers["dismissed"].mean() > 0.4
     assert strangers["candidates"].list.len().min() > 0, "a dismissed image still has a nearest one"
     copies = [disguises.shift(rng, image) for image in PEOPLE[:8]]
     blurry = [cv2.GaussianBlur(image, (0, 0), 3) for image in STRANGERS[:8]]
@@ -124,7 +124,14 @@ def test_most_sharp_strangers_are_dismissed_and_no_copy_or_blurry_image_is(conte
     assert not measure(cutting, copies + blurry + patched)["dismissed"].any()
 
 
+def test_a_region_whose_votes_are_faint_is_still_found(context):
+    patched = np.array(STRANGERS[0])
+    middle = tuple(slice(side // 3, 2 * side // 3) for side in patched.shape)
+    patched[middle] = PEOPLE[0][middle]
+    assert flags(replace(context, cuts=Cuts(np.inf, np.inf, 0.0)), [patched])[0][0] == 0
+
+
 def test_nothing_is_dismissed_without_votes_or_without_enough_people(context):
     assert calibrate_cuts(replace(context, codebook=None)) == NO_CUTS
     assert fit_cuts([Leads(0.01, 0.1)] * 10) == NO_CUTS
-    assert fit_cuts([Leads(0.01, 50.0)] * 100) == Leads(0.01, HIGHEST_CUTS.votes)
+    assert fit_cuts([Leads(0.01, 50.0)] * 100) == HIGHEST_CUTS._replace(embedding=0.01)

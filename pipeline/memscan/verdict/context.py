@@ -14,7 +14,7 @@ from memscan.search.codebook import Codebook
 from memscan.search.sharded import ShardedIndex
 from memscan.similarity.alignment import Prepared
 from memscan.similarity.planes import Plane
-from memscan.verdict.dismissal import NO_CUTS, Leads
+from memscan.verdict.dismissal import NO_CUTS, Cuts
 
 VOLUME_PLANES = 24  # a file with this many is taken for a volume
 _SAMPLE_PEOPLE = 384
@@ -94,7 +94,7 @@ class Context:
     holdout_is_control: bool  # it is large enough and like the reference, so shape is measured against it
     codebook: Codebook | None  # None if regions aren't searched
     sharpness: float  # the reference's median
-    cuts: Leads = NO_CUTS
+    cuts: Cuts = NO_CUTS
 
     @property
     def most_measured(self) -> int:

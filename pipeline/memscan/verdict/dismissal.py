@@ -13,7 +13,7 @@ from memscan.similarity.agreement import fisher_z
 from memscan.verdict.measurements import SMALL_PITCH
 
 _NEXT_PEOPLE = 4  # whom the best is set against
-_CLEARED = 0.99  # of real strangers, by each lead
+_CLEARED, _UNTRIED = 0.99, 0.7  # of real strangers: by each lead, and with no look at their votes
 _FEWEST_STRANGERS = 60
 SHARP_SHARE = 2 / 3  # of a release, from which its planes may be dismissed
 _MOST_BLUR = 1.5  # of sharpness below the reference's median. Real images differ by this much
@@ -26,9 +26,17 @@ class Leads(NamedTuple):
     votes: float  # in their weight
 
 
-# Where strangers lead by more, as those who share a label do, a higher cut would lose small regions.
-HIGHEST_CUTS = Leads(0.15, 0.8)
-NO_CUTS = Leads(-math.inf, -math.inf)
+class Cuts(NamedTuple):
+    """A plane is dismissed if both of its leads are below the first two."""
+
+    embedding: float
+    votes: float
+    faint_votes: float  # from this lead up its best votes are tried first, since a small region may draw only one
+
+
+# Where strangers lead by more, as those who share a label do, higher cuts would lose small regions.
+HIGHEST_CUTS = Cuts(0.15, 0.8, 0.35)
+NO_CUTS = Cuts(-math.inf, -math.inf, -math.inf)
 
 
 def is_sharp_enough(pitch: float, sharpness: float, reference_sharpness: float) -> bool:
@@ -47,8 +55,8 @@ def leads_of(cosines: np.ndarray, people: np.ndarray, weights: np.ndarray, voted
     return Leads(embedding, votes)
 
 
-def fit_cuts(strangers: list[Leads]) -> Leads:
-    """A plane is dismissed if each of its leads is below the cut."""
+def fit_cuts(strangers: list[Leads]) -> Cuts:
     if len(strangers) < _FEWEST_STRANGERS:
         return NO_CUTS
-    return Leads(*np.minimum(np.quantile(strangers, _CLEARED, axis=0, method="lower"), HIGHEST_CUTS).tolist())
+    cleared, (_, untried) = np.quantile(strangers, [_CLEARED, _UNTRIED], axis=0, method="lower")
+    return Cuts(*np.minimum([*cleared, untried], HIGHEST_CUTS).tolist())

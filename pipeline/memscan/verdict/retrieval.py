@@ -14,7 +14,7 @@ from memscan.similarity.detail import sharpness
 from memscan.similarity.planes import Plane
 from memscan.verdict.calibration import screens
 from memscan.verdict.context import Context, Query, RealImages
-from memscan.verdict.dismissal import NO_CUTS, Leads, fit_cuts, is_sharp_enough, leads_of
+from memscan.verdict.dismissal import NO_CUTS, Cuts, Leads, fit_cuts, is_sharp_enough, leads_of
 from memscan.verdict.margins import Margins, score_spread, shape_margins
 
 LISTED = 32  # image vectors retrieved; all but the first few are looked at only if those match
@@ -38,7 +38,7 @@ class Candidates:
     closest_people: np.ndarray  # of CLOSE_PERSON, closest first. Empty without a holdout
     search_agrees: bool | None  # whether an approximate search found what an exact one puts first, if it was checked
     sharpness: float  # of the plane
-    dismissed: bool
+    dismissed: bool  # unless it has votes left, and one of them shows a region
 
 
 def retrieve(context: Context, queries: Sequence[Query], described: Mapping[str, np.ndarray]) -> list[Candidates]:
@@ -58,20 +58,23 @@ def retrieve(context: Context, queries: Sequence[Query], described: Mapping[str,
     found, screen = [], screens(settings, context.holdout_is_control)
     for n, query in enumerate(queries):
         own, detail = {band: margins[n] for band, margins in shapes.items()}, sharpness(query.plane.pixels)
+        leads, cuts = _leads(context, similarities[n], ids[n], votes[n]), context.cuts
         dismissed = (
             not query.is_stranger
             and is_sharp_enough(query.plane.pitch, detail, context.sharpness)
-            and all(map(float.__lt__, _leads(context, similarities[n], ids[n], votes[n]), context.cuts))
+            and leads.embedding < cuts.embedding
+            and leads.votes < cuts.votes
             and all(each.margins.max(initial=-np.inf) < screen[band] for band, each in own.items())
             and len(own["coarse"].rows) > 0
             and not reference.rows_with(query.plane.digest)
         )
-        lists = ids[n][ids[n] >= 0], float(similarities[n, 0]), own, NO_VOTES if dismissed else votes[n], closest[n]
+        kept = NO_VOTES if dismissed and leads.votes < cuts.faint_votes else votes[n]
+        lists = ids[n][ids[n] >= 0], float(similarities[n, 0]), own, kept, closest[n]
         found.append(Candidates(described["vector"][n], *lists, agrees.get(n), detail, dismissed))
     return found
 
 
-def calibrate_cuts(context: Context) -> Leads:
+def calibrate_cuts(context: Context) -> Cuts:
     """From reference images, each searched among the other people. Without votes, no score can clear a plane."""
     if not context.codebook:
         return NO_CUTS

@@ -28,25 +28,33 @@ _IDENTITY = Alignment(np.eye(3), 1.0, 1.0)
 def verify(context: Context, queries: Sequence[Query], candidates: Sequence[Candidates]) -> list[Row]:
     """For each plane, its columns of measurements.VERIFIED."""
     references = ImageCache(context.reference.index)
-    matchers = {
-        number: Matcher(context, query, prepare(query.plane), own, references)
-        for number, (query, own) in enumerate(zip(queries, candidates, strict=True))
-        if not own.dismissed
-    }
+    references.fetch(row for each in candidates for row in each.votes.rows[:FIRST_VOTES].tolist())
+    matchers = {}
+    for number, (query, own) in enumerate(zip(queries, candidates, strict=True)):
+        if not own.dismissed or len(own.votes.rows):
+            arguments = context, query, prepare(query.plane), own, references
+            if not own.dismissed or _shows_a_region(Matcher(*arguments)):
+                matchers[number] = Matcher(*arguments)
     if context.settings.verify:
-        first_rows = [row for matcher in matchers.values() for row, _ in matcher.first_candidates]
-        references.fetch(first_rows + [row for each in candidates for row in each.votes.rows[:FIRST_VOTES].tolist()])
+        references.fetch(row for matcher in matchers.values() for row, _ in matcher.first_candidates)
         for matcher in matchers.values():
             matcher.align_first_candidates()
         align_reframed(list(matchers.values()))
     measure, table = _measure if context.settings.verify else _by_cosine, []
     for number, (query, own) in enumerate(zip(queries, candidates, strict=True)):
         row = {"embedding_similarity": own.similarity, "closest_people": own.closest_people.tolist()}
-        row |= {"search_agrees": own.search_agrees, "dismissed": own.dismissed}
+        row |= {"search_agrees": own.search_agrees, "dismissed": own.dismissed and not len(own.votes.rows)}
         row |= {"pitch": query.plane.pitch, "sharpness": own.sharpness}
         row |= {f"{band}_control": each.control for band, each in own.shapes.items()}
-        table.append(row | (_by_shape_alone(own) if own.dismissed else measure(matchers[number])))
+        table.append(row | (measure(matchers[number]) if number in matchers else _by_shape_alone(own)))
     return table
+
+
+def _shows_a_region(matcher: Matcher) -> bool:
+    screen = screens(matcher.context.settings, matcher.context.holdout_is_control)
+    regions = RegionSearch(TextureSearch(matcher, screen["texture"]), screen["region"])
+    regions.follow_votes()
+    return bool(regions.matches or regions.texture.matches)
 
 
 def _by_shape_alone(candidates: Candidates) -> Row:

@@ -16,6 +16,8 @@ GPU_SCRATCH_BYTES = 3 * 2**29  # the most that FAISS sets aside on a GPU, beside
 _MIN_TRAINABLE = 8_000  # vectors in one shard
 GPU_LOCK = threading.Lock()  # indexes that share GPU resources must not be used from two threads at once
 
+faiss.cvar.distance_compute_blas_threshold = 4096  # values in a batch of queries. The default is above most of ours
+
 Found = tuple[np.ndarray, np.ndarray]  # N×K similarities, best first, and ids. Where there are too few: -inf and -1
 Compress = Callable[[np.ndarray], tuple[faiss.Index, float]]  # an index of codes, and its results to rescore for one
 

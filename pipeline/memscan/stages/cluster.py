@@ -35,6 +35,9 @@ PRIVATE_ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",  # other users of the machine can reach loopback
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_idle_worker_killing_time_threshold_ms": "60000",  # or Ray ends an idle worker, slow to start, in 1 s
+    # glibc then keeps a batch's arrays for the next batch, in place of having the kernel clear new pages for each.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(64 * 2**20),
 }
 _TOKEN = secrets.token_hex(32)  # one for the life of the process, since Ray caches it
 _OBJECT_STORE_BYTES_PER_CPU = 256 * 2**20  # only batches pass through it

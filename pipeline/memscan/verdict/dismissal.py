@@ -13,7 +13,7 @@ from memscan.similarity.agreement import fisher_z
 from memscan.verdict.measurements import SMALL_PITCH
 
 _NEXT_PEOPLE = 4  # whom the best is set against
-_CLEARED, _UNTRIED = 0.99, 0.7  # of real strangers: by each lead, and with no look at their votes
+_CLEARED, _UNTRIED = 0.99, 0.8  # of real strangers: by each lead, and with no look at their votes
 _FEWEST_STRANGERS = 60
 SHARP_SHARE = 2 / 3  # of a release, from which its planes may be dismissed
 _MOST_BLUR = 1.5  # of sharpness below the reference's median. Real images differ by this much

@@ -21,6 +21,7 @@ LISTED = 32  # image vectors retrieved; all but the first few are looked at only
 _KEYPOINT_MATCHES = 5
 _MORE_FOR_VOLUMES, _SLICES_PER_KEYPOINT = 4, 2  # times as many are fetched, and this many of one person are kept
 _CLOSEST_PEOPLE = 12
+_FAINT_VOTES = 4  # tried before a plane is dismissed
 _ROUNDING = 1e-5
 _CUT_STRANGERS = 200
 
@@ -68,7 +69,8 @@ def retrieve(context: Context, queries: Sequence[Query], described: Mapping[str,
             and len(own["coarse"].rows) > 0
             and not reference.rows_with(query.plane.digest)
         )
-        kept = NO_VOTES if dismissed and leads.votes < cuts.faint_votes else votes[n]
+        tried = _FAINT_VOTES * (leads.votes >= cuts.faint_votes) if dismissed else None
+        kept = Votes(*(column[:tried] for column in votes[n]))
         lists = ids[n][ids[n] >= 0], float(similarities[n, 0]), own, kept, closest[n]
         found.append(Candidates(described["vector"][n], *lists, agrees.get(n), detail, dismissed))
     return found

@@ -74,16 +74,31 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("audit", type=Path)
     parser.add_argument("--out", type=Path, help="keep the report here")
+    parser.add_argument("--no-baseline", action="store_true", help="for a release that the recipe can't read")
     arguments, options = parser.parse_known_args()
-    audit, baseline = arguments.audit, published_rate(arguments.audit / "synthetic")
+    audit, baseline = arguments.audit, None if arguments.no_baseline else published_rate(arguments.audit / "synthetic")
     with tempfile.TemporaryDirectory() as scratch:
         report = arguments.out or Path(scratch)
-        stores = ("--reference", audit / "reference", "--synthetic", audit / "synthetic")
+        stores = [
+            "--synthetic",
+            audit / "synthetic",
+            *([] if "--index" in options else ["--reference", audit / "reference"]),
+        ]
         seconds, peak = timed_scan(*stores, "--out", report, *options)
-        counts = json.loads((report / "summary.json").read_text())["counts"]
+        summary = json.loads((report / "summary.json").read_text())
+        counts = summary["counts"]
         images = counts["reference"]["images"] + counts["synthetic"]["images"]
-        figures = {"images": images, "seconds": seconds, "baseline": baseline, "ratio": images / seconds / baseline}
-        figures["peak_gb"] = peak / 1e9
+        figures = {
+            "images": images,
+            "seconds": seconds,
+            "baseline": baseline,
+            "ratio": baseline and images / seconds / baseline,
+        }
+        figures |= {
+            "peak_gb": peak / 1e9,
+            "measuring": summary["timings"]["measure"],
+            "dismissed": summary["search"]["dismissed"],
+        }
         if (audit / "truth.csv").exists():
             figures |= quality(audit / "truth.csv", report)
     print(json.dumps({name: value and round(value, 4) for name, value in figures.items()}))

@@ -112,6 +112,7 @@ def test_a_scan_survives_sigterm_sigkill_and_a_file_that_crashes_its_decoder(rep
 @pytest.mark.parametrize(("ids", "cause"), [(["a", "a", "b"], "twice"), (["a"], "1 of 2 files")])
 def test_rows_that_do_not_reconcile_stop_the_report(ids, cause):
     side = Side("synthetic", 2, [])
-    side.add(pl.DataFrame({"id": ids, "file": ids, "entry": ids, "status": "scored", "changed": False}), pl.lit(False))
+    table = pl.DataFrame({"id": ids, "file": ids, "entry": ids, "status": "scored", "changed": False})
+    side.add(table.with_columns(part=pl.lit(None, pl.String)), pl.lit(False))
     with pytest.raises(MemscanError, match=cause):
         side.reconcile()

@@ -62,14 +62,14 @@ def test_shape_is_calibrated_on_the_release_against_the_holdout_allowing_for_its
     assert thresholds[0]["region"] == thresholds[1]["region"]
 
 
+@pytest.mark.parametrize("has_control", [True, False])
 @pytest.mark.parametrize("rate", [1e-6, 0.001, 0.1])
-def test_no_calibration_flags_below_what_verification_screens_out(rate):
+def test_no_calibration_flags_below_what_verification_screens_out(rate, has_control):
     tight = strangers(0, 500, factor=0.01)
-    thresholds = calibrated(tight, tight, 0.01, false_flag_rate=rate).thresholds("sharp")
+    thresholds = calibrated(tight, tight if has_control else None, 0.01, false_flag_rate=rate).thresholds("sharp")
     thresholds["texture"] = np.tanh(thresholds["texture"])
-    assert all(
-        thresholds[name] >= screen - 1e-9 for name, screen in screens(Settings(false_flag_rate=rate), True).items()
-    )
+    lowest = screens(Settings(false_flag_rate=rate), has_control)
+    assert all(thresholds[name] >= screen - 1e-9 for name, screen in lowest.items())
 
 
 def test_fixed_thresholds_are_used_and_change_the_expected_rate():

@@ -85,7 +85,7 @@ def test_small_images_empty_tiles_and_images_of_the_releases_size_cost_no_tiles(
 
 
 def test_an_image_without_the_tiles_that_a_release_calls_for_is_counted():
-    tiles, served = Tiling(128, 10).tiles_of(grey(LARGE[0]))
+    tiles, served = Tiling(128, 10).tiles_of(np.tile(grey(LARGE[0]), (2, 2))[:1800, :1800])
     assert len(list(tiles)) == 4 and served is None, "there is room for the coarser level alone"
     sides = [1100, 1100, 1100, 300]
     table = pl.DataFrame({"status": "scored", "height": sides, "width": sides, "tiled_for": [None, 256, 128, None]})

@@ -1,7 +1,8 @@
 """Overlapping tiles of a large reference image, so that a small crop of it meets a plane at about its own scale.
 
-Keypoints match a crop that has a third of a plane's side or more. So a tile has up to _TILE_PER_CROP times the side of
-the smallest crop, and each coarser level _ZOOM times that of the last, up to the whole image.
+Keypoints match a crop that has a third of a plane's side or more. A tile has _TILE_PER_CROP times the side of the
+smallest crop, which is exactly one of the scales at which a query has keypoints: fine texture matches at no other. Each
+coarser level has _ZOOM times the side of the last, up to the whole image.
 """
 
 import math
@@ -16,7 +17,7 @@ from memscan.similarity.value_bands import display_of
 TILE = "tile_"  # a tile's plane is named tile_X_Y_WIDTH_HEIGHT
 USUAL_CROP = 256  # pixels a side, where the release is not known
 
-_ZOOM, _TILE_PER_CROP = 3, 2.5
+_ZOOM, _TILE_PER_CROP = 3, 2**1.5
 _STRIDE = 0.8  # of a tile's side, which leaves over half of any crop in one tile
 _LEAST_TILE, _LEAST_TILED = 256, 640  # pixels a side. A plane keeps most of a smaller image's detail
 _EMPTY_RANGE = 4  # of 256 levels: bare glass or air
@@ -55,7 +56,7 @@ def named_planes(pixels: np.ndarray, name: str) -> list[Plane]:
 
 
 def _spans(length: int, most: float) -> tuple[int, list[int]]:
-    """The side of the fewest equal tiles that cover a length, and where each starts."""
-    count = max(math.ceil((length / most - 1) / _STRIDE), 0) + 1
-    side = round(length / (1 + _STRIDE * (count - 1)))
+    """The side of the tiles along a length, and where each of the fewest that cover it starts."""
+    side = min(round(most), length)
+    count = math.ceil((length / side - 1) / _STRIDE) + 1
     return side, np.linspace(0, length - side, count).round().astype(int).tolist()

@@ -13,8 +13,8 @@ from memscan.storage.location import Where
 from memscan.stores import Survey, survey
 
 # Rough costs on the machine of docs/performance.md. Pairs are with and without partial copies.
-_START_SECONDS = 35
-_CORE_SECONDS = {"reference": (0.013, 0.009), "synthetic": (0.008, 0.007), "holdout": (0.02, 0.014)}
+_START_SECONDS = 45
+_CORE_SECONDS = {"reference": (0.015, 0.01), "synthetic": (0.014, 0.012), "holdout": (0.035, 0.025)}
 _WORK_BYTES = {"reference": (56_000, 34_000), "synthetic": (1_000, 1_000), "holdout": (31_000, 31_000)}
 _IMAGE_DIMENSIONS, _FLOAT_BYTES = 128, 4
 _REGION_BYTES = 26_000  # of a row's keypoints on a GPU

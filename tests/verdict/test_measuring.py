@@ -9,7 +9,7 @@ import pytest
 
 from memscan.verdict.calibration import LEAST_TAILS, Calibration
 from memscan.verdict.decide import flagged_pairs, judge_candidates
-from memscan.verdict.dismissal import HIGHEST_CUTS, NO_CUTS, Cuts, Leads, fit_cuts
+from memscan.verdict.dismissal import HIGHEST_CUTS, NO_CUTS, Cuts, Leads, fit_cuts, leads_of
 from memscan.verdict.measurements import DETAILS, rows_of
 from memscan.verdict.membership import MembershipTest
 from memscan.verdict.retrieval import calibrate_cuts
@@ -129,6 +129,12 @@ def test_a_region_whose_votes_are_faint_is_still_found(context):
     middle = tuple(slice(side // 3, 2 * side // 3) for side in patched.shape)
     patched[middle] = PEOPLE[0][middle]
     assert flags(replace(context, cuts=Cuts(np.inf, np.inf, 0.0)), [patched])[0][0] == 0
+
+
+def test_strong_votes_for_several_people_are_never_cleared():
+    cosines, people = np.full(6, 0.5), np.arange(6)
+    weak, strong = (leads_of(cosines, people, np.full(6, weight), people).votes for weight in (0.9, 5.0))
+    assert weak < HIGHEST_CUTS.faint_votes and strong > HIGHEST_CUTS.votes
 
 
 def test_nothing_is_dismissed_without_votes_or_without_enough_people(context):

@@ -14,6 +14,7 @@ from memscan.verdict.measurements import SMALL_PITCH
 
 _NEXT_PEOPLE = 4  # whom the best is set against
 _CLEARED, _UNTRIED = 0.99, 0.8  # of real strangers: by each lead, and with no look at their votes
+_STRONG_VOTE = 2.0  # a weight. Where a shared label gives several people as much, a copied region may lie behind them
 _FEWEST_STRANGERS = 60
 SHARP_SHARE = 2 / 3  # of a release, from which its planes may be dismissed
 _MOST_BLUR = 1.5  # of sharpness below the reference's median. Real images differ by this much
@@ -44,7 +45,7 @@ def is_sharp_enough(pitch: float, sharpness: float, reference_sharpness: float) 
 
 
 def leads_of(cosines: np.ndarray, people: np.ndarray, weights: np.ndarray, voted_people: np.ndarray) -> Leads:
-    """Both lists are best first. With too few people to compare, the lead is infinite."""
+    """Both lists are best first. With too few people to compare, or with a strong vote, the lead is infinite."""
     by_cosine, by_votes = (
         values[np.sort(np.unique(owners, return_index=True)[1])[: _NEXT_PEOPLE + 1]]
         for values, owners in ((fisher_z(cosines), people), (weights, voted_people))
@@ -52,7 +53,7 @@ def leads_of(cosines: np.ndarray, people: np.ndarray, weights: np.ndarray, voted
     embedding, votes = (
         float(best[0] - best[1:].mean()) if len(best) > _NEXT_PEOPLE else math.inf for best in (by_cosine, by_votes)
     )
-    return Leads(embedding, votes)
+    return Leads(embedding, math.inf if weights.max(initial=0) >= _STRONG_VOTE else votes)
 
 
 def fit_cuts(strangers: list[Leads]) -> Cuts:
